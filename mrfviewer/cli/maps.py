@@ -1,0 +1,5 @@
+"""Commands that make maps, dictionaries and models."""
+
+import typer
+
+commands = typer.Typer()

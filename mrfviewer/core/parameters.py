@@ -1,0 +1,38 @@
+"""Each parameter's name, unit, colour map and display range."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    unit: str
+    title: str
+    colour_map: str = "viridis"
+    display_range: tuple[float, float] | None = None
+    # A scale parameter: its prior is uniform in the logarithm, and its axes are logarithmic.
+    logarithmic: bool = False
+    # The unit of written maps, and the factor that leads to it, where BIDS asks for another.
+    stored_as: tuple[str, float] | None = None
+
+
+PARAMETERS = {
+    parameter.name: parameter
+    for parameter in (
+        Parameter("BVf", "%", "Blood volume", "inferno", (0, 12), logarithmic=True),
+        Parameter("VSI", "µm", "Vessel size", "viridis", (0, 25), logarithmic=True),
+        Parameter("StO2", "%", "Oxygen saturation", "plasma", (20, 100)),
+        Parameter("T1", "ms", "T1", "crameri:lipari", (0, 3000), logarithmic=True, stored_as=("s", 1e-3)),
+        Parameter("T2", "ms", "T2", "crameri:navia", (0, 300), logarithmic=True, stored_as=("s", 1e-3)),
+        Parameter("T2star", "ms", "T2*", "crameri:navia", (0, 100), logarithmic=True, stored_as=("s", 1e-3)),
+        Parameter("PD", "a.u.", "Proton density", "gray"),
+        Parameter("B1", "×", "Transmit field", "cividis", (0.5, 1.5)),
+        Parameter("df", "Hz", "Off-resonance", "crameri:vik"),
+    )
+}
+
+
+def describe(name: str, unit: str | None = None) -> Parameter:
+    """The table's entry, or a plain one for a dictionary's own parameter or unit."""
+    known = PARAMETERS.get(name)
+    return known if known and unit in (None, known.unit) else Parameter(name, unit or "", name)

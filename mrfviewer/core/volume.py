@@ -1,0 +1,35 @@
+"""An image with its place in the world."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """`data` is (x, y, z) or (x, y, z, sample); `affine` takes voxel indices to RAS+ millimetres.
+
+    `settings` holds the protocol fields that the file gives, and never anything about the subject.
+    """
+
+    data: np.ndarray
+    affine: np.ndarray
+    name: str = "image"
+    echo_times_ms: np.ndarray | None = None
+    settings: dict[str, float] = field(default_factory=dict)
+    side_known: bool = True
+    simulated: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return self.data.shape[:3]
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    def shares_grid(self, other: "Volume") -> bool:
+        """Whether every voxel of the two lies in the same place, to a twentieth of a voxel."""
+        reach = np.abs(self.affine - other.affine)[:3] @ [*self.grid, 1]
+        return self.grid == other.grid and bool(reach.max() <= 0.05 * self.spacing_mm.min())

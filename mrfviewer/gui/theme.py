@@ -1,0 +1,48 @@
+"""The look of a reading room: dark, quiet, image first."""
+
+from importlib.resources import files
+from string import Template
+
+import pyqtgraph as pg
+from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QColor, QPalette
+from PyQt6.QtWidgets import QApplication, QLabel
+
+CANVAS = "#0a0c0f"
+PANEL = "#15181d"
+CONTROL = "#232830"
+LINE = "#323945"
+TEXT = "#dde2e9"
+MUTED = "#8e98a6"
+ACCENT = "#55b6ee"
+WARNING = "#f0b449"
+
+
+def apply_theme(application: QApplication) -> None:
+    application.setStyle("Fusion")
+    role = QPalette.ColorRole
+    palette = QPalette(QColor(CONTROL), QColor(PANEL))
+    for roles, colour in (
+        ((role.WindowText, role.Text, role.ButtonText, role.ToolTipText), TEXT),
+        ((role.Base, role.HighlightedText), CANVAS),
+        ((role.AlternateBase, role.ToolTipBase), CONTROL),
+        ((role.Highlight, role.Link, role.Accent), ACCENT),
+        ((role.PlaceholderText,), MUTED),
+    ):
+        for each in roles:
+            palette.setColor(each, QColor(colour))
+    for each in (role.WindowText, role.Text, role.ButtonText):
+        palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(MUTED).darker(140))
+    application.setPalette(palette)
+    sheet = Template((files("mrfviewer.resources") / "style.qss").read_text("utf-8"))
+    application.setStyleSheet(sheet.substitute(globals()))
+    pg.setConfigOptions(background=PANEL, foreground=MUTED, antialias=True, imageAxisOrder="row-major")
+
+
+def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
+    """A label that never reads its text as markup. `role` is heading, muted or warning."""
+    widget = QLabel(text)
+    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget.setWordWrap(wrap)
+    widget.setProperty("role", role)
+    return widget

@@ -1,0 +1,1 @@
+"""GLLiM and its rivals on plain arrays; knows nothing of MRI."""

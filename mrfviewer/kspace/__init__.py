@@ -1,0 +1,1 @@
+"""Operators, priors, reconstruction, variational inference and design."""

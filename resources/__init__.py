@@ -1,0 +1,1 @@
+"""Built-in protocols, the icon and the style sheet."""
