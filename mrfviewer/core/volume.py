@@ -1,6 +1,6 @@
 """An image with its place in the world."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -33,3 +33,11 @@ class Volume:
         """Whether every voxel of the two lies in the same place, to a twentieth of a voxel."""
         reach = np.abs(self.affine - other.affine)[:3] @ [*self.grid, 1]
         return self.grid == other.grid and bool(reach.max() <= 0.05 * self.spacing_mm.min())
+
+    def canonical(self) -> "Volume":
+        """A view of the same image with its axes in the nearest order to right, anterior, superior."""
+        from nibabel import orientations
+
+        order = orientations.io_orientation(self.affine)
+        affine = self.affine @ orientations.inv_ornt_aff(order, self.grid)
+        return replace(self, data=orientations.apply_orientation(self.data, order), affine=affine)
