@@ -55,9 +55,7 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
 
 def _llvm(builder: Any, name: str, *operands: Any) -> Any:
     kind = ir.FunctionType(_FLOATS, [operand.type for operand in operands])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), operands
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), operands)
 
 
 def _on_lanes(result: Any, build: Callable[..., Any], *kinds: Any) -> Any:
@@ -113,9 +111,7 @@ def repeat(typer: Any, array: Any, index: Any) -> Any:
     """The value at one flat index, in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _broadcast(
-            context, builder, types.float32, builder.load(_address(context, builder, array, *values))
-        )
+        return _broadcast(context, builder, types.float32, builder.load(_address(context, builder, array, *values)))
 
     return _lanes(array, types.intp), build
 
@@ -197,10 +193,23 @@ def _power_of_two(typer: Any, whole: Any) -> Any:
 
 
 @intrinsic
-def _exponent(typer: Any, value: Any) -> Any:
+def exponent(typer: Any, value: Any) -> Any:
+    """⌊log₂ value⌋, for positive normal numbers."""
+
     def build(builder: Any, value: Any) -> Any:
         biased = builder.lshr(builder.bitcast(value, _INTS), _INTS([23] * WIDTH))
         return builder.sitofp(builder.sub(biased, _INTS([127] * WIDTH)), _FLOATS)
+
+    return _on_lanes(_lanes, build, value)
+
+
+@intrinsic
+def mantissa(typer: Any, value: Any) -> Any:
+    """`value` without its `exponent`: from 1 to 2."""
+
+    def build(builder: Any, value: Any) -> Any:
+        fraction = builder.and_(builder.bitcast(value, _INTS), _INTS([2**23 - 1] * WIDTH))
+        return builder.bitcast(builder.or_(fraction, _INTS([127 << 23] * WIDTH)), _FLOATS)
 
     return _on_lanes(_lanes, build, value)
 
@@ -225,9 +234,9 @@ def exp(value: Lanes) -> Lanes:
 @inline
 def log(value: Lanes) -> Lanes:
     """To 2e-7 absolute, for positive normal numbers."""
-    whole = _exponent(value * 1.4142135)
-    mantissa = value * _power_of_two(0 - whole)
-    x = (mantissa - 1) / (mantissa + 1)
+    whole = exponent(value * 1.4142135)
+    near_one = value * _power_of_two(0 - whole)
+    x = (near_one - 1) / (near_one + 1)
     square = x * x
     return whole * 0.6931471805599453 + x * (2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
 

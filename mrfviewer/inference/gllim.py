@@ -1,0 +1,140 @@
+"""Gaussian locally linear mapping: train on a dictionary, then invert signals to posteriors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.progress import Progress, silent
+from mrfviewer.inference import inversion
+from mrfviewer.inference.components import Components
+from mrfviewer.inference.mixture import Mixture
+from mrfviewer.inference.training import Covariance, train
+from mrfviewer.inference.warp import Warp
+
+MAX_PARAMETERS = 12
+MAX_COMPONENTS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Gllim:
+    """With a `warp`, the components live in its normal scores. Their last `latent` dimensions are not reported."""
+
+    components: Components
+    warp: Warp | None = None
+    latent: int = 0
+
+    @classmethod
+    def fit(
+        cls,
+        parameters: ArrayLike,
+        signals: ArrayLike,
+        components: int = 50,
+        seed: int = 0,
+        *,
+        covariance: Covariance = "diagonal",
+        noise: ArrayLike = 0.0,
+        bounded: bool = False,
+        progress: Progress = silent,
+    ) -> "Gllim":
+        """Train on `parameters` (M, L) and real `signals` (M, D). Components that end up empty are dropped.
+
+        `noise`, an SD or one for each sample, is the least that observations will carry: no component is spent on
+        detail below it. `bounded` keeps every posterior within the range of `parameters`.
+        """
+        theta, y = _table(parameters, "parameters").astype(float), _table(signals, "signals")
+        if len(theta) != len(y):
+            raise InputError(f"There are {len(theta)} rows of parameters but {len(y)} signals.")
+        if not (np.isfinite(theta).all() and np.isfinite(y).all()):
+            raise InputError("The dictionary holds NaN or infinite values.")
+        if theta.shape[1] > MAX_PARAMETERS or not 1 <= components <= MAX_COMPONENTS:
+            raise InputError(f"GLLiM takes up to {MAX_PARAMETERS} parameters and 1 to {MAX_COMPONENTS} components.")
+        if covariance not in get_args(Covariance):
+            raise InputError(f"covariance must be one of {', '.join(get_args(Covariance))}.")
+        if len(theta) < theta.shape[1] + 2 or not np.ptp(theta, axis=0).all():
+            raise InputError("Every parameter has to vary, over at least two more entries than there are parameters.")
+        warp = Warp.of(theta) if bounded else None
+        theta = warp.to_scores(theta) if warp else theta
+        count = max(1, min(components, len(theta) // (2 * theta.shape[1] + 4)))
+        return cls(train(theta, y, count, covariance, np.asarray(noise, float), seed, progress), warp)
+
+    @property
+    def size(self) -> int:
+        """L, the number of parameters."""
+        return self.components.centres.shape[1] - self.latent
+
+    def invert(
+        self, observed: ArrayLike, noise: ArrayLike = 0.0, levels: Sequence[float] = (), progress: Progress = silent
+    ) -> "Posterior":
+        """The posterior of each row of `observed` (N, D), whose noise SD is a scalar, (N,) or (N, D).
+
+        A sample with infinite noise is ignored, and a row that holds NaN gets NaN. Quantiles at `levels` are
+        computed in the same pass; others take another.
+        """
+        signals, samples = _table(np.atleast_2d(observed), "observed"), self.components.offsets.shape[1]
+        if signals.shape[1] != samples:
+            raise InputError(f"The model takes signals of {samples} samples, not {signals.shape[1]}.")
+        sds = np.asarray(noise)
+        sds = sds if sds.ndim > 1 else sds.reshape(-1, 1)
+        if sds.ndim > 2 or len(sds) not in (1, len(signals)) or sds.shape[1] not in (1, samples):
+            raise InputError(f"noise must be a number, {signals.shape[:1]} or {signals.shape}, not {np.shape(noise)}.")
+        if not sds.min(initial=0) >= 0:
+            raise InputError("noise is a standard deviation: it cannot be negative or NaN.")
+        if not all(0 < level < 1 for level in levels):
+            raise InputError("A probability level lies between 0 and 1.")
+        results = inversion.invert(self.components, self.size, self.warp, signals, sds, levels, progress)
+        if len(unusable := np.flatnonzero(~np.isfinite(results[1]))):
+            results[:, unusable] = np.nan
+        mean, sd, spread, *quantiles = results[2:].reshape(self.size, 3 + len(levels), -1).transpose(1, 2, 0)
+        if not self.warp:
+            origin, unit = (moment[: self.size].astype(np.float32) for moment in self.components.parameter_moments)
+            sd *= unit
+            for values in (mean, *quantiles):
+                values *= unit
+                values += origin
+        known = {round(level, 9): values for level, values in zip(levels, quantiles, strict=True)}
+        return Posterior(mean, sd, spread, results[1], results[0], self, signals, sds, known)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """`mean`, `sd` and `spread` are (N, L); `chi_square` and `log_evidence` are (N,).
+
+    `spread` is the posterior's SD over the prior's; for a bounded model, on the scale where the prior is uniform.
+    `chi_square` has D degrees of freedom where model and noise are right.
+    """
+
+    mean: np.ndarray
+    sd: np.ndarray
+    spread: np.ndarray
+    chi_square: np.ndarray
+    log_evidence: np.ndarray
+    _model: Gllim = field(repr=False)
+    _observed: np.ndarray = field(repr=False)
+    _noise: np.ndarray = field(repr=False)
+    _quantiles: dict[float, np.ndarray] = field(repr=False)
+
+    def interval(self, probability: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The equal-tailed credible interval's ends, each (N, L), from the mixture's own quantiles."""
+        if not 0 < probability < 1:
+            raise InputError("An interval's probability lies between 0 and 1, such as 0.9.")
+        low, high = (round((1 + sign * probability) / 2, 9) for sign in (-1, 1))
+        if not {low, high} <= self._quantiles.keys():
+            self._quantiles.update(self._model.invert(self._observed, self._noise, (low, high))._quantiles)
+        return self._quantiles[low], self._quantiles[high]
+
+    def mixture(self, row: int) -> Mixture:
+        """One row's whole posterior."""
+        noise = np.broadcast_to(self._noise, self._observed.shape)[row]
+        return Mixture.of(self._model.components, self._model.warp, self._observed[row], noise)
+
+
+def _table(values: ArrayLike, name: str) -> np.ndarray:
+    table = np.asarray(values)
+    table = table[:, None] if table.ndim == 1 else table
+    if table.ndim != 2 or not table.shape[1] or table.dtype.kind not in "fiu":
+        raise InputError(f"{name} must be a table of real numbers, one row per entry, not {table.dtype} {table.shape}.")
+    return table

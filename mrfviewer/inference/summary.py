@@ -1,0 +1,181 @@
+"""From one tile's component posteriors to its means, SDs and quantiles.
+
+`scores` is (K + 1, 2 + 2L, WIDTH): each component's log-weight and χ², then each parameter's mean and variance.
+`results` is (2 + (3 + Q) L, voxels): log-evidence and χ², then each parameter's mean, SD, spread and quantiles.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfviewer.core.jit import inline, kernel
+from mrfviewer.core.lanes import (
+    WIDTH,
+    Lanes,
+    absolute,
+    aligned_zeros,
+    any_less,
+    clip,
+    exp,
+    floor,
+    gather,
+    if_less,
+    load,
+    log,
+    splat,
+    sqrt,
+    store,
+)
+from mrfviewer.inference.warp import NODES, REACH
+
+# Components with less of a voxel's weight than this take no part in its quantiles.
+_SLIGHT = 1e-4
+
+
+class Request(NamedTuple):
+    """`tables` (L, 2, NODES) is a `Warp`'s, or empty; `deviates` are the standard normal's quantiles at `levels`."""
+
+    tables: np.ndarray
+    levels: np.ndarray
+    deviates: np.ndarray
+
+
+class Scratch(NamedTuple):
+    scores: np.ndarray
+    # Lane by lane, the few components that matter: their place in `scores`, their weight, a mean and an SD.
+    chosen: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def sized(cls, components: int, size: int) -> "Scratch":
+        scores = aligned_zeros(components + 1, 2 + 2 * size, WIDTH)
+        scores[-1, 3::2] = 1  # A weightless last component, which fills the shorter lists of `chosen`.
+        return cls(scores, aligned_zeros(components + 1, 4, WIDTH), np.zeros(WIDTH, np.int64))
+
+
+@inline
+def take_moments(scores: np.ndarray, best: Lanes, request: Request, results: np.ndarray, first: int) -> None:
+    """Turn log-weights into weights, the largest being one, and write evidence, χ², means and SDs."""
+    count, stride, voxels = len(scores) - 1, scores.shape[1] * WIDTH, results.shape[1]
+    total, misfit = splat(0), splat(0)
+    for k in range(count):
+        weight = exp(load(scores, k * stride) - best)
+        store(scores, k * stride, weight)
+        total += weight
+        misfit += weight * load(scores, k * stride + WIDTH)
+    store(results, first, best + log(total))
+    store(results, voxels + first, misfit / total)
+    for i in range(scores.shape[1] // 2 - 1):
+        at = (2 + 2 * i) * WIDTH
+        mean, variance = splat(0), splat(0)
+        for k in range(count):
+            mean += load(scores, k * stride) * load(scores, k * stride + at)
+        mean /= total
+        for k in range(count):
+            gap = load(scores, k * stride + at) - mean
+            variance += load(scores, k * stride) * (gap * gap + load(scores, k * stride + at + WIDTH))
+        row = (2 + i * (3 + len(request.levels))) * voxels + first
+        store(results, row, mean)
+        store(results, row + voxels, sqrt(variance / total))
+        store(results, row + 2 * voxels, sqrt(variance / total))
+
+
+@kernel
+def take_details(scratch: Scratch, request: Request, results: np.ndarray, first: int) -> None:
+    """After `take_moments`: write the quantiles, and carry everything through the warp if there is one."""
+    scores, chosen, voxels = scratch.scores, scratch.chosen, results.shape[1]
+    count = _choose(scratch)
+    for i in range(scores.shape[1] // 2 - 1):
+        for j in range(count):
+            places = load(chosen, 4 * j * WIDTH)
+            store(chosen, (4 * j + 2) * WIDTH, gather(scores, (2 + 2 * i) * WIDTH, places))
+            store(chosen, (4 * j + 3) * WIDTH, 1 / sqrt(gather(scores, (3 + 2 * i) * WIDTH, places)))
+        row = (2 + i * (3 + len(request.levels))) * voxels + first
+        mean, sd = load(results, row), load(results, row + voxels)
+        for q in range(len(request.levels)):
+            value = _quantile(chosen, count, mean, sd, request.levels[q], request.deviates[q])
+            if len(request.tables):
+                value = _look_up(request.tables, 2 * i, value)
+            store(results, row + (3 + q) * voxels, value)
+        if len(request.tables):
+            for table in range(2):
+                centre, width = _warped_moments(chosen, count, mean, request.tables, 2 * i + table)
+                store(results, row + (1 + table) * voxels, width)
+                if table == 0:
+                    store(results, row, centre)
+
+
+@inline
+def _choose(scratch: Scratch) -> int:
+    """List each lane's weighty components, with weights that sum to one; return the longest list's length."""
+    scores, chosen, counts = scratch
+    count, stride = len(scores) - 1, scores.shape[1] * WIDTH
+    for lane in range(WIDTH):
+        counts[lane] = 0
+    for k in range(count):
+        if any_less(_SLIGHT, load(scores, k * stride)):
+            for lane in range(WIDTH):
+                chosen[np.uint64(counts[lane]), 0, lane] = k * stride + lane
+                counts[lane] += scores[k, 0, lane] > _SLIGHT
+    longest = 0
+    for lane in range(WIDTH):
+        longest = max(longest, counts[lane])
+    for lane in range(WIDTH):
+        for j in range(counts[lane], longest):
+            chosen[j, 0, lane] = count * stride
+    total = splat(0)
+    for j in range(longest):
+        weight = gather(scores, 0, load(chosen, 4 * j * WIDTH))
+        store(chosen, (4 * j + 1) * WIDTH, weight)
+        total += weight
+    for j in range(longest):
+        store(chosen, (4 * j + 1) * WIDTH, load(chosen, (4 * j + 1) * WIDTH) / total)
+    return longest
+
+
+@inline
+def _quantile(chosen: np.ndarray, count: int, mean: Lanes, sd: Lanes, level: float, deviate: float) -> Lanes:
+    """Newton's method on the mixture's distribution function, inside Cantelli's bounds."""
+    low, high = mean - sd * np.sqrt((1 - level) / level), mean + sd * np.sqrt(level / (1 - level))
+    value, tolerance = mean + sd * deviate, 0.01 * min(level, 1 - level) + 1e-6
+    for _ in range(24):
+        excess, density = splat(-level), splat(1e-20)
+        for j in range(count):
+            weight, sharpness = load(chosen, (4 * j + 1) * WIDTH), load(chosen, (4 * j + 3) * WIDTH)
+            z = (value - load(chosen, (4 * j + 2) * WIDTH)) * sharpness
+            height = 0.3989422804 * exp(-0.5 * z * z)
+            # Abramowitz and Stegun 26.2.17.
+            t = 1 / (1 + 0.2316419 * absolute(z))
+            series = 0.31938153 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429)))
+            tail = height * t * series
+            excess += weight * if_less(z, 0, tail, 1 - tail)
+            density += weight * height * sharpness
+        low, high = if_less(excess, 0, value, low), if_less(excess, 0, high, value)
+        step = value - excess / density
+        fallback = if_less(tolerance, absolute(excess), 0.5 * (low + high), value)
+        value = if_less((step - low) * (high - step), 0, fallback, step)
+        if not any_less(tolerance, absolute(excess)):
+            break
+    return value
+
+
+@inline
+def _look_up(tables: np.ndarray, table: int, score: Lanes) -> Lanes:
+    position = clip((score + REACH) * ((NODES - 1) / (2 * REACH)), 0, NODES - 1.001)
+    below = gather(tables, table * NODES, position)
+    return below + (gather(tables, table * NODES + 1, position) - below) * (position - floor(position))
+
+
+@inline
+def _warped_moments(chosen: np.ndarray, count: int, mean: Lanes, tables: np.ndarray, table: int) -> tuple[Lanes, Lanes]:
+    """Mean and SD by three-point Gauss-Hermite quadrature in each component."""
+    origin = _look_up(tables, table, mean)
+    first, second = splat(0), splat(0)
+    for j in range(count):
+        reach = 1.7320508 / load(chosen, (4 * j + 3) * WIDTH)
+        for node in range(-1, 2):
+            gap = _look_up(tables, table, load(chosen, (4 * j + 2) * WIDTH) + node * reach) - origin
+            weighted = gap * load(chosen, (4 * j + 1) * WIDTH) * (1 / 6 if node else 2 / 3)
+            first += weighted
+            second += weighted * gap
+    return origin + first, sqrt(absolute(second - first * first))
