@@ -20,9 +20,7 @@ def load_protocol(source: Path | str) -> Protocol:
     """Read a TOML file, with the schedule files that it names, or take one of `BUILT_IN`."""
     path = Path(source)
     if (name := str(source).lower()) in BUILT_IN and not path.is_file():
-        return make_protocol(
-            tomllib.loads((files("mrfviewer.resources") / f"protocols/{name}.toml").read_text("utf-8"))
-        )
+        path = Path(str(files("mrfviewer.resources") / "protocols" / f"{name}.toml"))
     with reading(path, "a TOML protocol"):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} is larger than {MAX_BYTES >> 20} MB, the limit for a protocol.")
