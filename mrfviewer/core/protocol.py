@@ -12,6 +12,12 @@ Positive = Annotated[float, Field(gt=0)]
 # Each sequence's protocol class in `core`. Its simulator is the module of its own name in `physics`.
 SEQUENCES = {
     "gesfidse": "gesfidse.Gesfidse",
+    "fisp": "trains.Fisp",
+    "bssfp": "trains.Bssfp",
+    "se_epi": "trains.SpinEchoEpi",
+    "inversion_recovery": "relaxation.InversionRecovery",
+    "spin_echo": "relaxation.SpinEcho",
+    "gradient_echo": "relaxation.GradientEcho",
 }
 
 
