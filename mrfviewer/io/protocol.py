@@ -10,6 +10,7 @@ from typing import Any
 from mrfviewer.core.errors import InputError, reading
 from mrfviewer.core.protocol import Protocol, make_protocol, protocol_class
 from mrfviewer.io.atomic import atomic
+from mrfviewer.io.schedules import resolve_schedules
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**23
@@ -52,7 +53,7 @@ def _protocol(settings: dict[str, Any], folder: Path) -> Protocol:
     settings = _respelled(settings, kind.model_fields)
     if isinstance(settings.get("ranges"), dict):
         settings["ranges"] = _respelled(settings["ranges"], kind.bounds)
-    return make_protocol(settings)
+    return make_protocol(resolve_schedules(settings, kind, folder))
 
 
 def _respelled(settings: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
