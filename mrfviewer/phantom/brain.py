@@ -20,7 +20,7 @@ _PLANES = {
     "sagittal": ((0, -1, 0), (0, 0, -1), (1, 0, 0), (-22, 28)),
     "coronal": ((-1, 0, 0), (0, 0, -1), (0, 1, 0), (-40, 32)),
 }
-_MAP_FIELD_MM = np.array([160, 192])
+_MAP_FIELD_MM = np.array([152, 182])
 _MAP_CENTRE = (0, -17, TUMOUR_CENTRE[2] - 2)
 # The SD of each map's logarithm within a tissue.
 _TEXTURE = Tissue(PD=0.01, T1=0.025, T2=0.03, BVf=0.1, VSI=0.08, StO2=0.03)
@@ -64,13 +64,15 @@ def tissue_maps(shape: tuple[int, int, int] = (160, 192, 5), seed: int = 0) -> T
     affine = np.diag([*spacing, 1])
     affine[:3, 3] = _MAP_CENTRE - spacing * (np.array(shape) - 1) / 2
     points = affine[:3, :3] @ np.indices(shape).reshape(3, -1) + affine[:3, 3:]
-    logarithms = np.log(np.array(list(BRAIN_TISSUES.values()), np.float32)).T
+    pure = np.array(list(BRAIN_TISSUES.values()), np.float32).T
+    # Relaxation mixes by rate, and the rest by amount.
+    powers = np.array([[-1 if name in ("T1", "T2") else 1] for name in Tissue._fields], np.float32)
 
     def draw(part: slice) -> tuple[np.ndarray, np.ndarray]:
         head = Head(points[:, part], float(spacing[:2].mean()), seed)
-        fractions = head.fractions[: len(BRAIN_TISSUES)]
+        fractions = head.fractions[: len(BRAIN_TISSUES)] + 1e-9
         texture = np.stack([spread * head.texture(channel) for channel, spread in enumerate(_TEXTURE)])
-        values = np.exp(logarithms @ (fractions / (fractions.sum(axis=0) + 1e-9)) + texture)
+        values = (pure**powers @ (fractions / fractions.sum(axis=0))) ** powers * np.exp(texture)
         return np.where(head.brain, fractions.argmax(axis=0) + 1, 0), np.where(head.brain, values, np.nan)
 
     labels, values = zip(*parallel.run(draw, parallel.chunks(points.shape[1], _CHUNK)), strict=True)

@@ -11,14 +11,16 @@ from mrfviewer.phantom.tissues import TISSUES
 
 TUMOUR_CENTRE = (31.0, 28.0, 15.0)
 TUMOUR_RADIUS_MM = 14.0
-CORTEX_MM = 2.5
+CORTEX_MM = 2.8
 
 _LATERAL_VENTRICLE = [
     (17, 28, 10, 2.8), (8.5, 19, 12, 5.4), (4.5, 4, 16, 4.6), (7, -12, 21, 4.6), (13, -28, 21, 5),
     (22, -41, 15, 6), (26, -48, 8, 5.5), (24, -61, 6, 2.8), (19, -75, 4, 0.6),
 ]  # fmt: skip
 _TEMPORAL_HORN = [(26, -46, 8, 4), (33, -33, -5, 1.8), (32, -12, -17, 1.2)]
-_BRAINSTEM = [(0, -18, -2, 11), (0, -27, -16, 11), (0, -33, -36, 9), (0, -41, -58, 6.5), (0, -46, -80, 4.5), (0, -44, -150, 4)]  # fmt: skip
+_BRAINSTEM = [
+    (0, -18, -2, 11), (0, -27, -16, 11), (0, -33, -36, 9), (0, -41, -58, 6.5), (0, -46, -80, 4.5), (0, -44, -150, 4),
+]  # fmt: skip
 _AQUEDUCT = [(0, -22, -2, 1.2), (0, -32, -10, 0.9), (0, -40, -25, 1.3), (0, -45, -33, 4.5), (0, -46, -48, 0.8)]
 # Each on both sides: the anterior and middle cerebral arteries, a deep vein and a parietal vein.
 _VESSELS = [
@@ -44,14 +46,14 @@ class Head:
         cerebrum = _cerebrum(outline)
         cerebellum = intersection(_hindbrain(outline), -cerebrum - 2, 4)
         stem = union(tube(outline, _BRAINSTEM), ellipsoid(outline, (0, -24, -31), (15, 13, 14)), 3)
-        self.brain = np.maximum.reduce([cerebrum, cerebellum, stem]) > 0
 
         self._paint_surroundings(outline, stem)
         self._paint_cerebellum(cerebellum)
-        self._paint_cortex(cerebrum)
+        pial = self._paint_cortex(cerebrum)
         self._paint("white matter", stem)
         self._paint_deep_structures()
         self._paint_lesions(cerebrum)
+        self.brain = np.maximum.reduce([pial, cerebrum - 3.5, cerebellum, stem]) > 0
 
     def texture(self, channel: int) -> np.ndarray:
         """Variation within a tissue, of unit variance; each channel has its own."""
@@ -134,7 +136,7 @@ class Head:
         surface[1] += np.copysign(150, x)
 
         def field(points: np.ndarray) -> np.ndarray:
-            return ripple(points, 25, (self._seed, 13), waves=28)
+            return ripple(points, 23, (self._seed, 13), waves=28)
 
         height = field(surface)
         slope = np.stack([field(surface + step[:, None]) - height for step in np.eye(3, dtype=np.float32)])
@@ -143,7 +145,8 @@ class Head:
         reach *= 1 - 0.55 * ramp(ellipsoid(self._mirrored, (16, -10, 6), (29, 44, 25)), -6, 2)
         return np.hypot(across, np.maximum(envelope - reach, 0))
 
-    def _paint_cortex(self, cerebrum: np.ndarray) -> None:
+    def _paint_cortex(self, cerebrum: np.ndarray) -> np.ndarray:
+        """Fold the hemispheres, and give the depth below their folded surface."""
         x, y, z = self._mirrored
         # The corpus callosum and the diencephalon join the hemispheres.
         bridge = ellipsoid(self._points[1:], (-6, 7), (36, 24))
@@ -157,16 +160,17 @@ class Head:
         sylvian = length(
             np.stack([z + 0.4 * y - 3 + self._ripple(25, 16), np.minimum(x - 42, 0), np.minimum(y + 42, 0)])
         )
-        gap = 0.3 + 0.15 * self._ripple(30, 17)
+        gap = 0.42 + 0.15 * self._ripple(30, 17)
         folds = np.minimum(self._sulci(envelope) - gap, np.minimum(insula, sylvian) - 0.9)
         # The tumour squeezes the sulci around it shut.
-        folds += 6 * ramp(length(self._world - column(TUMOUR_CENTRE)), 25, 12)
+        folds += 6 * ramp(length(self._world - column(TUMOUR_CENTRE)), 23, 11)
         pial = intersection(envelope, folds, 5.5)
         bare = ramp(bridge, -4, -1) * ramp(x, 14, 8)
         pial += bare * (np.minimum(cerebrum, fissure) - pial)
         self._paint("CSF", cerebrum)
         self._paint("grey matter", pial)
         self._paint("white matter", pial - (1 - bare) * (CORTEX_MM + 0.2 * self._ripple(24, 18)), blur_mm=0.35)
+        return pial
 
     def _paint_deep_structures(self) -> None:
         points = self._mirrored
@@ -208,8 +212,8 @@ class Head:
 def _cerebrum(mirrored: np.ndarray) -> np.ndarray:
     """Both hemispheres before folding: an egg, narrower in front, on the floor of the skull."""
     x, y, z = mirrored
-    width = (1 + 0.0011 * (y + 30)) * (1 - 0.17 * ramp(np.abs(y + 17), 10, 90))
-    egg = ellipsoid(np.stack([x * width, y, z]), (0, -17, 10), (68, 85, 66))
+    width = (1 + 0.0011 * (y + 30)) * (1 - 0.1 * ramp(np.abs(y + 17), 10, 90))
+    egg = ellipsoid(np.stack([x * width, y, z]), (0, -17, 10), (68, 86, 66))
     floor = -17 + 12 * np.exp(-(((y + 48) / 28) ** 2) - (x / 26) ** 2) + 3 * ramp(y, 20, 60)
     temporal = ellipsoid(mirrored, (42, -16, -16), (22, 41, 24), -0.12)
     return union(intersection(egg, z - floor, 10), temporal, 6)

@@ -1,0 +1,105 @@
+"""Simulated scans of the simulated brain, with the true maps that made them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrfviewer.core import parallel
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.gesfidse import Gesfidse
+from mrfviewer.core.progress import Progress, silent
+from mrfviewer.core.protocol import Protocol
+from mrfviewer.core.volume import Volume
+from mrfviewer.io.protocol import load_protocol
+from mrfviewer.phantom.brain import tissue_maps
+from mrfviewer.physics.sequences import simulate
+
+REFOCUSING_LOSS = 0.82
+POST_GAIN = 1.02
+_PEAK = 1000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Demo:
+    """`truth` is NaN outside the brain; `regions` holds the labels of `brain.REGION_NAMES`, from 1."""
+
+    pre: Volume
+    post: Volume
+    vascular_protocol: Gesfidse
+    fisp: Volume
+    fisp_protocol: Protocol
+    truth: dict[str, np.ndarray]
+    regions: np.ndarray
+    affine: np.ndarray
+
+
+def make_demo(
+    progress: Progress = silent, shape: tuple[int, int, int] = (128, 152, 5), snr: float = 60, seed: int = 0
+) -> Demo:
+    """A GESFIDSE pair and a FISP series. `snr` is the median voxel's peak signal over the noise SD."""
+    if not snr > 0:
+        raise InputError("The SNR must be above zero.")
+    progress("Drawing the brain", 0.0)
+    brain = tissue_maps(shape, seed)
+    truth = {name: values[brain.mask] for name, values in brain.maps.items()}
+    x, y, z = (np.argwhere(brain.mask) / shape - 0.5).astype(np.float32).T
+    density = _PEAK * truth["PD"] * (0.9 + 0.8 * x**2 + 0.6 * (y - 0.05) ** 2 + 0.08 * x)
+    phase = 0.7 + 2.5 * x - 1.5 * y + 4 * x * y + 0.5 * z
+
+    vascular, fisp = load_protocol("gesfidse"), load_protocol("fisp")
+    assert isinstance(vascular, Gesfidse)
+    pre = density[:, None] * _decay_without_contrast(vascular, truth)
+    post = pre * POST_GAIN * simulate(vascular, {name: truth[name] for name in vascular.priors}, progress)
+    train = simulate(fisp, {name: truth[name] for name in fisp.priors}, progress)
+    train *= (density * np.exp(1j * phase))[:, None]
+
+    def noisy(signals: np.ndarray, like: np.ndarray, scan: int) -> np.ndarray:
+        noise_sd = float(np.median(np.abs(like).max(axis=1))) / snr
+        return _with_noise(signals, brain.mask, noise_sd, (seed, scan), progress)
+
+    first = Volume(
+        np.abs(noisy(pre, pre, 0)),
+        brain.affine,
+        "demo_pre",
+        np.array(vascular.echo_times_ms),
+        {"field_T": vascular.field_T, "spin_echo_ms": vascular.spin_echo_ms},
+        simulated=True,
+    )
+    return Demo(
+        pre=first,
+        post=replace(first, data=np.abs(noisy(post, pre, 1)), name="demo_post"),
+        vascular_protocol=vascular,
+        fisp=Volume(noisy(train, train, 2), brain.affine, "demo_fisp", simulated=True),
+        fisp_protocol=fisp,
+        truth={name: np.where(brain.mask, values, np.nan) for name, values in brain.maps.items()},
+        regions=brain.regions,
+        affine=brain.affine,
+    )
+
+
+def _decay_without_contrast(protocol: Gesfidse, truth: dict[str, np.ndarray]) -> np.ndarray:
+    """T2 decay (N, D), and a reversible decay that grows with deoxygenated blood and undoes itself at the echo."""
+    times = np.array(protocol.echo_times_ms, np.float32)
+    refocused = np.arange(len(times)) >= protocol.free_decay_count
+    dephased_ms = np.abs(times - refocused * np.float32(protocol.spin_echo_ms))
+    reversible_per_ms = 0.002 + 0.005 * truth["BVf"] * (1 - truth["StO2"] / 100)
+    decay = np.exp(-np.outer(1 / truth["T2"], times) - np.outer(reversible_per_ms, dephased_ms))
+    decay[:, refocused] *= REFOCUSING_LOSS
+    return decay
+
+
+def _with_noise(
+    signals: np.ndarray, mask: np.ndarray, noise_sd: float, seed: tuple[int, int], progress: Progress
+) -> np.ndarray:
+    """The complex64 series (x, y, z, D): `signals` (N, D) inside the mask, and noise everywhere."""
+    series = np.empty((*mask.shape, signals.shape[1]), np.complex64)
+    starts = np.concatenate([[0], np.cumsum(mask.sum(axis=(1, 2)))])
+
+    def fill(part: slice) -> None:
+        channels = series[part].view(np.float32)
+        np.random.default_rng((*seed, part.start)).standard_normal(dtype=np.float32, out=channels)
+        channels *= noise_sd
+        series[part][mask[part]] += signals[starts[part.start] : starts[part.stop]]
+
+    parallel.run(fill, parallel.chunks(len(mask), 4), progress, "Adding noise")
+    return series
