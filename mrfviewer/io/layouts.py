@@ -73,7 +73,7 @@ CONVENTIONS = {
 
 _NAMES = {name.lower(): name for name in PARAMETERS} | {"t2*": "T2star", "so2": "StO2", "vf": "BVf", "b1+": "B1"}
 # For each of the project's units, the factor from every other; the SI unit comes first.
-_FACTORS = {
+_FACTORS: dict[str, dict[str, float]] = {
     "ms": {"s": 1e3, "sec": 1e3, "ms": 1, "msec": 1, "us": 1e-3, "µs": 1e-3},
     "%": {"fraction": 100, "1": 100, "%": 1, "percent": 1},
     "µm": {"m": 1e6, "mm": 1e3, "µm": 1, "um": 1, "μm": 1},
@@ -90,7 +90,7 @@ def standard_name(name: str) -> str:
 
 def factors(name: str) -> dict[str, float]:
     """The factor to the project's unit from each lower-cased unit of a parameter; empty for one we do not know."""
-    return dict(_FACTORS.get(PARAMETERS[name].unit, {})) if name in PARAMETERS else {}
+    return _FACTORS.get(PARAMETERS[name].unit, {}) if name in PARAMETERS else {}
 
 
 def find_convention(variables: dict[str, Any], signals: str) -> Convention | None:

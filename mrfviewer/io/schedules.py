@@ -51,22 +51,23 @@ def resolve_schedules(settings: dict[str, Any], kind: type[Protocol], folder: Pa
             raise InputError(f"{file} names no setting of this sequence; it holds {', '.join(read(file))}.")
         settings = dict.fromkeys(found, file) | settings
     for key in keys:
-        given = settings.get(key)
-        if isinstance(given, str | dict):
-            reference = {"file": given} if isinstance(given, str) else {k.lower(): v for k, v in given.items()}
-            _check_reference(key, reference)
+        if reference := _reference(key, settings.get(key)):
             values = _values(key, read(reference["file"]), **reference)
-            once = len(values) == 1 or (key == "inversion_ms" and "flip_deg" in keys and np.ptp(values) == 0)
-            settings[key] = (
-                float(values[0]) if once and key.endswith("_ms") and key != "echo_times_ms" else values.tolist()
-            )
+            settings[key] = values.item() if len(values) == 1 else values.tolist()
     return settings
 
 
-def _check_reference(key: str, reference: dict[str, Any]) -> None:
+def _reference(key: str, given: object) -> dict[str, Any]:
+    """Where a setting's values are kept; empty if the protocol holds them itself."""
+    if isinstance(given, str) and not re.fullmatch(r"[-+\d.\s]*", given):
+        return {"file": given}
+    if not isinstance(given, dict):
+        return {}
+    reference = {name.lower(): value for name, value in given.items()}
     kinds = {"file": (str,), "column": (str, int), "scale": (int, float), "offset": (int, float)}
     if "file" not in reference or any(not isinstance(v, kinds.get(k, ())) for k, v in reference.items()):
         raise InputError(f'{key}: name a file as {{ file = "name", column = 1, scale = 1, offset = 0 }}.')
+    return reference
 
 
 def _words(name: str) -> set[str]:

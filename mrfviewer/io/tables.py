@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from math import isfinite
 from pathlib import Path
 
@@ -14,9 +15,11 @@ from mrfviewer.core.errors import InputError, reading
 
 MAX_BYTES = 2**24
 
-_COMMENT = re.compile(r'\s*("?#|%|//|"?sep=.?"?\s*$)', re.IGNORECASE)
+# Neither a subject "#12", a column "#" nor a spreadsheet's "#DIV/0!" starts a comment.
+_COMMENT = re.compile(r"""\s*"?(#(?![\d,;]|N/A|[A-Z/0]+[!?])|%(?![,;])|//\s|```|[Ss]ep=.?"?\s*$)""")
 _TRAILING_COMMENT = re.compile(r"(?<=[\d.])\s+[#%]\s.*")
-_STARTS_AS_NUMBER = re.compile(r"[-+−]?[.,]?\d")
+_STARTS_AS_NUMBER = re.compile(r"[-+−]?([.,]?\d|(nan|inf|n/a)$)|#\w", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[].*[)\]]|[mµu]?s|sec|deg|degrees|rad|°|%|-|", re.IGNORECASE)
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+−]?\d+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in (",", ".", r"\s'’")}
@@ -34,21 +37,21 @@ class Table:
     lines: tuple[int, ...]
 
     def numbers(self, column: str | int) -> np.ndarray:
-        """One column, by name or by index from 0, as finite floats."""
+        """One column, by name (its unit is optional) or by index from 0, as finite floats."""
         index = self._index(column)
-        return np.array(
-            [self._number(row[index], line) for row, line in zip(self.rows, self.lines, strict=True)]
-        )
+        return np.array([self._number(row[index], line) for row, line in zip(self.rows, self.lines, strict=True)])
 
     def _index(self, column: str | int) -> int:
         if isinstance(column, int):
             if not -len(self.rows[0]) <= column < len(self.rows[0]):
                 raise InputError(f"{self.name} has only {len(self.rows[0])} column(s).")
             return column
-        if (count := self.header.count(column.strip().lower())) != 1:
+        name = column.strip().lower()
+        names = self.header if name in self.header else tuple(each.partition(" (")[0] for each in self.header)
+        if (count := names.count(name)) != 1:
             found = f"its columns are {', '.join(self.header)}" if self.header else "it has no header"
             raise InputError(f"{self.name} has {count or 'no'} columns named {column!r}; {found}.")
-        return self.header.index(column.strip().lower())
+        return names.index(name)
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
@@ -94,9 +97,7 @@ def read_table(path: Path) -> Table:
     width = len(header) or len(body[0][1])
     for line, cells in body:
         if len(cells) > width:
-            raise InputError(
-                f"{path.name}, line {line}: {len(cells)} values in a table of {width} column(s)."
-            )
+            raise InputError(f"{path.name}, line {line}: {len(cells)} values in a table of {width} column(s).")
     padded = [cells + [""] * (width - len(cells)) for _, cells in body]
     used = [i for i in range(width) if (header and header[i]) or any(cells[i] for cells in padded)]
     return Table(
@@ -150,7 +151,7 @@ def _split(name: str, lines: list[str]) -> list[_Row]:
 
 
 def _find_header(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
-    """The header, and the rows below it. Rows above it are titles."""
+    """The header, and the rows below it. Rows above it are titles, and a row of units joins it."""
     if not rows:
         return [], []
     numeric = [[bool(_STARTS_AS_NUMBER.match(cell)) for cell in cells if cell] for _, cells in rows]
@@ -161,5 +162,8 @@ def _find_header(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
         # In a table of numbers a title may be as wide as the header.
         first = next(i for i, row in enumerate(numeric) if i >= first and 2 * sum(row) >= len(row))
         named = first > 0 and len(numeric[first - 1]) >= usual
+        if first > 1 and len(numeric[first - 2]) >= usual and all(map(_UNIT.fullmatch, rows[first - 1][1])):
+            pairs = zip_longest(rows[first - 2][1], (unit.strip("()[]-") for unit in rows[first - 1][1]))
+            return [f"{name} ({unit})" if unit else name or "" for name, unit in pairs], rows[first:]
         return rows[first - 1][1] if named else [], rows[first:]
     return ([], rows[first:]) if any(numeric[first]) else (rows[first][1], rows[first + 1 :])

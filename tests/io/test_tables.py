@@ -37,17 +37,21 @@ def test_every_spelling_gives_the_same_table(table, text):
     assert read.numbers(1).tolist() == [12, 13.25]
 
 
-@pytest.mark.parametrize(
-    "text", ["5.5\n6.25\n", "Flip angle\n5,5\n6,25\n", "Title\n\nflip\n5.5\n6.25", "5,5;\n6,25;"]
-)
+@pytest.mark.parametrize("text", ["5.5\n6.25\n", "Flip angle\n5,5\n6,25\n", "Title\n\nflip\n5.5\n6.25", "5,5;\n6,25;"])
 def test_one_column(table, text):
     assert table(text).numbers(0).tolist() == [5.5, 6.25]
 
 
+def test_a_row_of_units_joins_the_header(table):
+    read = table("n,flip,tr\n-,[deg],s\n1,5.5,0.01\n")
+    assert read.header == ("n", "flip (deg)", "tr (s)")
+    assert read.numbers("flip").tolist() == [5.5]
+
+
 def test_text_rows_keep_their_spaces_and_gaps(table):
-    read = table("Study of May\nSubject,Series,Pre\nrat 1,a b.nii,\n2,c.nii,d.nii\n")
+    read = table("Study of May\nSubject,Series,Pre\nrat 1,a b.nii,\n#2,c.nii,d.nii\n")
     assert read.header == ("subject", "series", "pre")
-    assert read.rows == (("rat 1", "a b.nii", ""), ("2", "c.nii", "d.nii"))
+    assert read.rows == (("rat 1", "a b.nii", ""), ("#2", "c.nii", "d.nii"))
 
 
 @pytest.mark.parametrize(
@@ -59,6 +63,8 @@ def test_text_rows_keep_their_spaces_and_gaps(table):
         ("5.9x\n6\n", "line 1: '5.9x' is not a number"),
         ("1\nnan\n3\n", "line 2: 'nan' is not a number"),
         ("a,b\n1.5,2\n1,5,2\n3,4\n", "line 3: 3 values"),
+        ("a,b\n#DIV/0!,2\n1.5,2\n", "line 2: '#DIV/0!' is not a number"),
+        ("NaN\n2\n", "line 1: 'NaN' is not a number"),
         ("\n\n", "no rows"),
     ],
 )
