@@ -17,7 +17,7 @@ from mrfviewer.core.progress import Progress
 from mrfviewer.core.trains import GradientEchoTrain
 
 # An order is dropped once the most that it could add to an echo is below this share of the largest sin a.
-_TOLERANCE = 2e-6
+_TOLERANCE = 3e-5
 # Added to every state, so that none decays into the slow denormal numbers.
 _FLOOR = 1e-20
 # The states are (order, [p, m, Z], lane), and these are offsets into them.
