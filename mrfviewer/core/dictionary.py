@@ -34,6 +34,4 @@ class Dictionary:
         if len(self.units) != len(self.names) or len(set(self.names)) != len(self.names):
             raise InputError("every parameter needs a name of its own and a unit.")
         if self.basis is not None and self.basis.shape[1:] != self.signals.shape[1:]:
-            raise InputError(
-                f"a basis of shape {self.basis.shape} does not fit signals {self.signals.shape}."
-            )
+            raise InputError(f"a basis of shape {self.basis.shape} does not fit signals {self.signals.shape}.")

@@ -43,6 +43,10 @@ class Protocol(BaseModel):
     def sample_count(self) -> int:
         raise NotImplementedError
 
+    def for_slice(self, index: int) -> Self:
+        """The protocol of one slice, counted from 0, where slices differ."""
+        return self
+
     def changed(self, **settings: Any) -> Self:
         """A validated copy with other settings."""
         return _validated(type(self), self.model_dump(exclude_unset=True) | settings)

@@ -1,6 +1,6 @@
 """The K local affine maps that make up a GLLiM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,14 @@ class Components:
     def signal_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The signals' mean and SD, each (D,)."""
         return mixture_moments(self.weights, self.signal_centres, (self.loadings**2).sum(axis=2) + self.variances)
+
+    def with_latent(self, directions: np.ndarray, sd: float) -> "Components":
+        """Add dimensions to θ, with prior N(0, sd²), that move each component's signal along `directions` (K, D, J)."""
+        added = (0, directions.shape[2])
+        covariances = np.pad(self.covariances, [(0, 0), added, added])
+        covariances[:, -added[1] :, -added[1] :] = sd**2 * np.eye(added[1])
+        centres, slopes = np.pad(self.centres, [(0, 0), added]), np.dstack([self.slopes, directions])
+        return replace(self, centres=centres, covariances=covariances, slopes=slopes)
 
 
 def mixture_moments(weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

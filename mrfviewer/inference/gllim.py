@@ -11,6 +11,7 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.inference import inversion
 from mrfviewer.inference.components import Components
+from mrfviewer.inference.free_scale import FreeScale
 from mrfviewer.inference.mixture import Mixture
 from mrfviewer.inference.training import Covariance, train
 from mrfviewer.inference.warp import Warp
@@ -21,11 +22,11 @@ MAX_COMPONENTS = 4096
 
 @dataclass(frozen=True, eq=False)
 class Gllim:
-    """With a `warp`, the components live in its normal scores. Their last `latent` dimensions are not reported."""
+    """With a `warp`, the components live in its scores, and any dimensions past the warp's are latent."""
 
     components: Components
     warp: Warp | None = None
-    latent: int = 0
+    free_scale: FreeScale | None = None
 
     @classmethod
     def fit(
@@ -64,7 +65,7 @@ class Gllim:
     @property
     def size(self) -> int:
         """L, the number of parameters."""
-        return self.components.centres.shape[1] - self.latent
+        return len(self.warp.values) if self.warp else self.components.centres.shape[1]
 
     def invert(
         self, observed: ArrayLike, noise: ArrayLike = 0.0, levels: Sequence[float] = (), progress: Progress = silent
@@ -85,7 +86,9 @@ class Gllim:
             raise InputError("noise is a standard deviation: it cannot be negative or NaN.")
         if not all(0 < level < 1 for level in levels):
             raise InputError("A probability level lies between 0 and 1.")
-        results = inversion.invert(self.components, self.size, self.warp, signals, sds, levels, progress)
+        results = inversion.invert(
+            self.components, self.size, self.warp, self.free_scale, signals, sds, levels, progress
+        )
         if len(unusable := np.flatnonzero(~np.isfinite(results[1]))):
             results[:, unusable] = np.nan
         mean, sd, spread, *quantiles = results[2:].reshape(self.size, 3 + len(levels), -1).transpose(1, 2, 0)
@@ -129,7 +132,8 @@ class Posterior:
     def mixture(self, row: int) -> Mixture:
         """One row's whole posterior."""
         noise = np.broadcast_to(self._noise, self._observed.shape)[row]
-        return Mixture.of(self._model.components, self._model.warp, self._observed[row], noise)
+        model = self._model
+        return Mixture.of(model.components, model.warp, model.free_scale, self._observed[row], noise)
 
 
 def _table(values: ArrayLike, name: str) -> np.ndarray:

@@ -6,6 +6,7 @@ Residuals are formed before they are squared, because expanded squares cancel in
 """
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ from mrfviewer.core.lanes import (
 from mrfviewer.core.parallel import chunks, run
 from mrfviewer.core.progress import Progress
 from mrfviewer.inference.components import Components
+from mrfviewer.inference.free_scale import FreeScale
 from mrfviewer.inference.summary import Request, Scratch, take_details, take_moments
 from mrfviewer.inference.tiles import tiled
 from mrfviewer.inference.warp import NODES, Warp
@@ -48,12 +50,16 @@ class _Model(NamedTuple):
     rows: np.ndarray
     heights: np.ndarray
     maps: np.ndarray
+    # With a free scale, the number of samples that are turned to each component's phase.
+    turned: int = 0
+    complex: bool = False
 
 
 def invert(
     components: Components,
     shown: int,
     warp: Warp | None,
+    free_scale: FreeScale | None,
     observed: np.ndarray,
     noise: np.ndarray,
     levels: Sequence[float],
@@ -65,13 +71,16 @@ def invert(
     """
     centre, sds = components.signal_moments
     scale = float(np.sqrt(np.mean(sds**2)))
+    if free_scale:  # Signals turn about zero.
+        centre = np.zeros_like(centre)
     count, samples, size = components.slopes.shape
     origin, unit = (np.zeros(size), np.ones(size)) if warp else components.parameter_moments
     maps = np.dstack([components.centres - origin, components.roots])[:, :shown] / unit[:shown, None]
     rows = np.dstack([components.variances / scale, components.signal_centres - centre, components.loadings]) / scale
     model = _Model(rows, np.log(components.weights) - samples * np.log(scale * np.sqrt(2 * np.pi)), maps)
-    whitened = _whiten(model, (noise[0] / scale) ** 2) if len(noise) == 1 else None
-    model = _Model(*(part.astype(np.float32, order="C") for part in whitened or model))
+    whitened = _whiten(model, (noise[0] / scale) ** 2) if len(noise) == 1 and not free_scale else None
+    rows, heights, maps = (part.astype(np.float32, order="C") for part in (whitened or model)[:3])
+    model = _Model(rows, heights, maps, *(astuple(free_scale) if free_scale else ()))
     tables = warp.tables if warp else np.empty((0, 2, NODES), np.float32)
     request = Request(tables, np.array(levels, float), ndtri(np.array(levels, float)))
     results = np.empty((2 + (3 + len(levels)) * shown, -(-len(observed) // WIDTH) * WIDTH), np.float32)
@@ -120,7 +129,7 @@ def _with_one_noise(
     results: np.ndarray,
     first: int,
 ) -> None:
-    rows, heights, maps = model
+    rows, heights, maps = model.rows, model.heights, model.maps
     scores, samples, size = scratch.scores, rows.shape[1], len(dims)
     for tile in range(len(tiles)):
         best = splat(-3e38)
@@ -175,6 +184,27 @@ def _factorise(matrix: Lanes, size: int) -> Lanes:
     return log_determinant
 
 
+@inline
+def _turn(tiles: np.ndarray, start: int, model: _Model, k: int, turned: np.ndarray) -> None:
+    """`FreeScale.turn`, of one tile back to the phase of one component."""
+    samples, stride = model.rows.shape[1:]
+    half = model.turned // 2 if model.complex else 0
+    cos, sin = splat(1e-15), splat(0)
+    for d in range(model.turned):
+        cos += load(tiles, start + d * WIDTH) * repeat(model.rows, (k * samples + d) * stride + 1)
+    for d in range(half):
+        sin += load(tiles, start + (d + half) * WIDTH) * repeat(model.rows, (k * samples + d) * stride + 1)
+        sin -= load(tiles, start + d * WIDTH) * repeat(model.rows, (k * samples + d + half) * stride + 1)
+    shrink = 1 / sqrt(cos * cos + sin * sin)
+    cos, sin = cos * shrink, sin * shrink
+    for d in range(half):
+        real, imaginary = load(tiles, start + d * WIDTH), load(tiles, start + (d + half) * WIDTH)
+        store(turned, d * WIDTH, cos * real + sin * imaginary)
+        store(turned, (d + half) * WIDTH, cos * imaginary - sin * real)
+    for d in range(2 * half, samples):
+        store(turned, d * WIDTH, load(tiles, start + d * WIDTH) * (cos if d < model.turned else splat(1)))
+
+
 @kernel
 def _with_own_noise(
     tiles: np.ndarray,
@@ -187,21 +217,24 @@ def _with_own_noise(
     results: np.ndarray,
     first: int,
 ) -> None:
-    rows, heights, maps = model
+    rows, heights, maps = model.rows, model.heights, model.maps
     scores, samples, size = scratch.scores, rows.shape[1], len(dims)
+    signal = np.empty((1, samples, WIDTH), np.float32) if model.turned else tiles
     for tile in range(len(tiles)):
         start = tile * samples * WIDTH
         for at in range(start, start + samples * WIDTH, WIDTH):
             store(noise, at, clip(load(noise, at) * load(noise, at), _LEAST_VARIANCE, _MOST_VARIANCE))
-        best = splat(-3e38)
+        best, source = splat(-3e38), 0 if model.turned else start
         for k in range(len(rows)):
+            if model.turned:
+                _turn(tiles, start, model, k, signal)
             squares, volume, log_volume = splat(0), splat(1), splat(0)
             v, factor = registers(dims), registers(pairs)
             for d in range(samples):
                 row = (k * samples + d) * (size + 2)
                 variance = load(noise, start + d * WIDTH) + repeat(rows, row)
                 weight = 1 / variance
-                residual = load(tiles, start + d * WIDTH) - repeat(rows, row + 1)
+                residual = load(signal, source + d * WIDTH) - repeat(rows, row + 1)
                 squares += weight * residual * residual
                 for i in range(size):
                     weighted = weight * repeat(rows, row + 2 + i)
@@ -219,7 +252,7 @@ def _with_own_noise(
             for i in range(size):
                 misfit -= v[i] * v[i]
             if any_less(_CANCELLING + 1000 * misfit, squares):
-                misfit = _full_misfit(tiles, noise, start, rows, k, factor, v, dims)
+                misfit = _full_misfit(signal, source, noise, start, rows, k, factor, v, dims)
             best = _record(scores, k, repeat(heights, k) - 0.5 * (misfit + log_volume), misfit, best)
             for shown in range(maps.shape[1]):
                 row = (k * maps.shape[1] + shown) * (size + 1)
@@ -239,7 +272,15 @@ def _with_own_noise(
 
 @inline
 def _full_misfit(
-    tiles: np.ndarray, noise: np.ndarray, start: int, rows: np.ndarray, k: int, factor: Lanes, v: Lanes, dims: tuple
+    signal: np.ndarray,
+    source: int,
+    noise: np.ndarray,
+    start: int,
+    rows: np.ndarray,
+    k: int,
+    factor: Lanes,
+    v: Lanes,
+    dims: tuple,
 ) -> Lanes:
     """χ² as (r − Bu)ᵀW(r − Bu) + uᵀu at u = C⁻ᵀv, where nothing cancels."""
     samples, size = rows.shape[1], len(dims)
@@ -253,7 +294,7 @@ def _full_misfit(
         misfit += u[i] * u[i]
     for d in range(samples):
         row = (k * samples + d) * (size + 2)
-        residual = load(tiles, start + d * WIDTH) - repeat(rows, row + 1)
+        residual = load(signal, source + d * WIDTH) - repeat(rows, row + 1)
         for i in range(size):
             residual -= u[i] * repeat(rows, row + 2 + i)
         misfit += residual * residual / (load(noise, start + d * WIDTH) + repeat(rows, row))

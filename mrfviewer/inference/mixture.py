@@ -6,38 +6,58 @@ import numpy as np
 from scipy.special import ndtr, softmax
 
 from mrfviewer.inference.components import Components, mixture_moments
-from mrfviewer.inference.warp import SCORES, Warp
+from mrfviewer.inference.free_scale import FreeScale
+from mrfviewer.inference.warp import Warp
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """`weights` (K,), `means` (K, L) and `covariances` (K, L, L), in normal scores if there is a `warp`."""
+    """`weights` (K,), `means` (K, L) and `covariances` (K, L, L), in scores if there is a `warp`.
+
+    `signals` (K, D) is the noise-free signal that each component expects, and `signal_variances` its variance.
+    """
 
     weights: np.ndarray
     means: np.ndarray
     covariances: np.ndarray
-    components: Components
+    signals: np.ndarray
+    signal_variances: np.ndarray
     warp: Warp | None
 
     @classmethod
-    def of(cls, components: Components, warp: Warp | None, observed: np.ndarray, noise: np.ndarray) -> "Mixture":
+    def of(
+        cls,
+        components: Components,
+        warp: Warp | None,
+        free_scale: FreeScale | None,
+        observed: np.ndarray,
+        noise: np.ndarray,
+    ) -> "Mixture":
+        """By the formulas of `inversion`, for a signal (D,) with noise (D,)."""
+        centres, loadings, roots = components.signal_centres, components.loadings, components.roots
+        if free_scale:
+            phases = free_scale.phases(observed, centres)
+            observed = free_scale.turn(observed, -phases)
         seen = np.isfinite(noise)
-        variances = components.variances[:, seen] + noise[seen].astype(float) ** 2
-        loadings = components.loadings[:, seen] / np.sqrt(variances)[:, :, None]
-        residuals = ((observed - components.signal_centres)[:, seen] / np.sqrt(variances))[:, :, None]
-        inverse = np.linalg.inv(np.eye(loadings.shape[2]) + loadings.mT @ loadings)
-        steps = inverse @ (loadings.mT @ residuals)
-        chi_square = ((residuals - loadings @ steps) ** 2).sum(axis=(1, 2)) + (steps**2).sum(axis=(1, 2))
-        log_volume = np.log(variances).sum(axis=1) - np.linalg.slogdet(inverse).logabsdet
-        weights = softmax(np.log(components.weights) - (chi_square + log_volume) / 2)
-        roots = components.roots
-        return cls(weights, components.centres + (roots @ steps)[:, :, 0], roots @ inverse @ roots.mT, components, warp)
+        sds = np.sqrt(components.variances[:, seen] + noise[seen].astype(float) ** 2)[:, :, None]
+        weighted, residuals = loadings[:, seen] / sds, (observed - centres)[:, seen, None] / sds
+        inverse = np.linalg.inv(np.eye(loadings.shape[2]) + weighted.mT @ weighted)
+        steps = inverse @ (weighted.mT @ residuals)
+        chi_square = ((residuals - weighted @ steps) ** 2).sum(axis=(1, 2)) + (steps**2).sum(axis=(1, 2))
+        log_volume = 2 * np.log(sds).sum(axis=(1, 2)) - np.linalg.slogdet(inverse).logabsdet
+        signals = centres + (loadings @ steps)[:, :, 0]
+        return cls(
+            softmax(np.log(components.weights) - (chi_square + log_volume) / 2),
+            components.centres + (roots @ steps)[:, :, 0],
+            roots @ inverse @ roots.mT,
+            free_scale.turn(signals, phases) if free_scale else signals,
+            ((loadings @ inverse) * loadings).sum(axis=2),
+            warp,
+        )
 
     def predicted(self) -> tuple[np.ndarray, np.ndarray]:
         """The noise-free signal's posterior mean and SD, each (D,)."""
-        slopes = self.components.slopes
-        means = np.einsum("kdl,kl->kd", slopes, self.means) + self.components.offsets
-        return mixture_moments(self.weights, means, ((slopes @ self.covariances) * slopes).sum(axis=2))
+        return mixture_moments(self.weights, self.signals, self.signal_variances)
 
     def probability_below(self, index: int, values: np.ndarray) -> np.ndarray:
         """One parameter's distribution function at `values`."""
@@ -57,4 +77,4 @@ class Mixture:
         return np.einsum("kx,kxy->xy", strips, np.diff(ndtr((y - centres[:, :, None]) / sds[:, :, None])))
 
     def _coordinates(self, index: int, values: np.ndarray) -> np.ndarray:
-        return np.interp(values, self.warp.values[index], SCORES) if self.warp else values
+        return self.warp.score(index, values) if self.warp else values

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mrfviewer.core.jit import inline, kernel
-from mrfviewer.core.lanes import WIDTH, any_less, exp, if_less, load, log, registers, repeat, splat, store
+from mrfviewer.core.lanes import WIDTH, any_less, exp, if_less, load, registers, repeat, splat, store
 from mrfviewer.core.parallel import chunks, one_blas_thread, run
 from mrfviewer.core.progress import Progress
 from mrfviewer.inference.components import Components
@@ -13,9 +13,8 @@ from mrfviewer.inference.tiles import tiled
 
 Covariance = Literal["diagonal", "isotropic", "shared-diagonal", "shared-isotropic"]
 
-MAX_ITERATIONS = 60
-# Training stops when an entry's log-likelihood gains less than this in one iteration.
-_TOLERANCE = 0.004
+# Further iterations raise the likelihood by hardening the borders between components, which helps no posterior.
+ITERATIONS = 12
 _LEAST_VARIANCE = 1e-8
 # A component this far below an entry's best, in log-likelihood, takes no share of it.
 _NEGLIGIBLE = 9.0
@@ -68,22 +67,17 @@ def _iterate(
     random: np.random.Generator,
     progress: Progress,
 ) -> Components:
-    labels = _clusters(np.hstack([theta, y * np.sqrt(theta.shape[1] / y.shape[1])]), count, random)
+    labels = _clusters(np.hstack([theta, y * 0.3 * np.sqrt(theta.shape[1] / y.shape[1])]), count, random)
     # Neighbours share a tile, so that a tile can pass over most components.
     order = np.argsort(labels, kind="stable")
     labels, x, y = labels[order], np.column_stack([theta, np.ones(len(theta))])[order], y[order]
     tiles = tiled(np.hstack([x[:, :-1], y], dtype=np.float32), np.zeros(theta.shape[1] + y.shape[1]), 1)
     sums = _no_sums(count, x, y)
     _add_labelled(x, y, labels, sums)
-    components, previous = _maximise(sums, covariance), -np.inf
-    for iteration in range(MAX_ITERATIONS):
-        progress("Training the model", iteration / MAX_ITERATIONS)
-        sums, likelihood = _expect(components, noise_variance, tiles, x, y, labels[::WIDTH].copy())
-        components = _maximise(sums, covariance)
-        if abs(likelihood - previous) < _TOLERANCE:
-            break
-        previous = likelihood
-    return components
+    for iteration in range(ITERATIONS):
+        progress("Training the model", iteration / ITERATIONS)
+        sums = _expect(_maximise(sums, covariance), noise_variance, tiles, x, y, labels[::WIDTH].copy())
+    return _maximise(sums, covariance)
 
 
 def _clusters(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
@@ -138,8 +132,8 @@ def _expect(
     x: np.ndarray,
     y: np.ndarray,
     first_tries: np.ndarray,
-) -> tuple[_Sums, float]:
-    """The E step, and the mean log-likelihood up to a constant."""
+) -> _Sums:
+    """The E step."""
     count, _, size = components.slopes.shape
     whitening = np.linalg.inv(np.linalg.cholesky(components.covariances))
     sds = np.sqrt(components.variances + noise_variance)[:, :, None]
@@ -152,13 +146,14 @@ def _expect(
     ).astype(np.float32, order="C")
     heights = np.log(components.weights) + np.linalg.slogdet(whitening).logabsdet - np.log(sds).sum(axis=(1, 2))
 
-    def share_out(part: slice) -> tuple[_Sums, float]:
+    def share_out(part: slice) -> _Sums:
         sums, entries = _no_sums(count, x, y), slice(part.start * WIDTH, part.stop * WIDTH)
         model = rows, heights.astype(np.float32), (0,) * size
-        return sums, _share_out(tiles[part], x[entries], y[entries], first_tries[part], *model, sums)
+        _share_out(tiles[part], x[entries], y[entries], first_tries[part], *model, sums)
+        return sums
 
-    sums, likelihoods = zip(*run(share_out, chunks(len(tiles), _TILES_PER_CHUNK)), strict=True)
-    return _Sums(*map(sum, zip(*sums, strict=True))), sum(likelihoods) / len(x)  # type: ignore[arg-type]
+    parts = run(share_out, chunks(len(tiles), _TILES_PER_CHUNK))
+    return _Sums(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
 
 
 @inline
@@ -189,11 +184,10 @@ def _share_out(
     heights: np.ndarray,
     dims: tuple[int, ...],
     sums: _Sums,
-) -> float:
+) -> None:
     count, terms, size = len(rows), rows.shape[1], len(dims)
-    shares, live = np.empty((count + 1, WIDTH), np.float32), np.empty(count, np.int64)
+    shares, live = np.empty((count, WIDTH), np.float32), np.empty(count, np.int64)
     theta = registers(dims)
-    likelihood = 0.0
     for tile in range(len(tiles)):
         for i in range(size):
             theta[i] = load(tiles, (tile * terms + i) * WIDTH)
@@ -218,14 +212,9 @@ def _share_out(
         total = splat(0)
         for j in range(found):
             total += exp(load(shares, j * WIDTH) - best)
-        evidence = best + log(total)
-        store(shares, count * WIDTH, evidence)
         entries = min(WIDTH, len(x) - tile * WIDTH)
         for j in range(found):
-            store(shares, j * WIDTH, exp(load(shares, j * WIDTH) - evidence))
+            store(shares, j * WIDTH, exp(load(shares, j * WIDTH) - best) / total)
             for lane in range(entries):
                 if shares[j, lane] > 1e-3:
                     _add(x, y, tile * WIDTH + lane, live[j], np.float64(shares[j, lane]), sums)
-        for lane in range(entries):
-            likelihood += shares[count, lane]
-    return likelihood

@@ -26,9 +26,7 @@ def read(path: Path) -> Volume:
         try:
             data = _values(image)
         except (EOFError, OSError) as error:
-            raise InputError(
-                f"{path.name} is cut short or damaged: it holds less than its header says."
-            ) from error
+            raise InputError(f"{path.name} is cut short or damaged: it holds less than its header says.") from error
         placement = _placement(image, path.name)
     data = data.reshape(data.shape + (1,) * (3 - data.ndim))
     return Volume(data, name=path.name, **placement, **read_sidecar(path))
@@ -49,11 +47,7 @@ def _placement(image: Any, name: str) -> dict[str, Any]:
     if not isinstance(header, nib.Nifti1Header):
         return {"affine": affine, "side_known": False}
     notes = []
-    if (
-        header["sform_code"]
-        and header["qform_code"]
-        and not np.allclose(affine, header.get_qform(), atol=0.01)
-    ):
+    if header["sform_code"] and header["qform_code"] and not np.allclose(affine, header.get_qform(), atol=0.01):
         notes.append(f"The two transforms in {name} disagree; the sform is used.")
     affine[:3] *= _MM_PER_UNIT.get(header.get_xyzt_units()[0], 1)
     return {

@@ -38,9 +38,7 @@ def pre_and_post(protocol: Gesfidse, values: dict[str, np.ndarray], progress: Pr
     return [_evaluate(protocol, values, progress, powers) for powers in np.eye(2)]
 
 
-def _evaluate(
-    protocol: Gesfidse, values: dict[str, np.ndarray], progress: Progress, powers: np.ndarray
-) -> np.ndarray:
+def _evaluate(protocol: Gesfidse, values: dict[str, np.ndarray], progress: Progress, powers: np.ndarray) -> np.ndarray:
     """The product of the pre- and the post-contrast signal, each raised to its power."""
     sizes = np.log2(values["VSI"]) * _SIZES_PER_OCTAVE
     span = np.append(sizes, np.log2(Gesfidse.default_ranges["VSI"]) * _SIZES_PER_OCTAVE)
@@ -82,9 +80,7 @@ def _series_at(protocol: Gesfidse, nodes: range, progress: Progress) -> np.ndarr
 def _walk_all(protocol: Gesfidse, radii_um: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     """The blood fractions (F,), and the signals (sizes, pre and post, saturations, echoes, F) at each."""
     ppm = DEOXY_PPM * protocol.haematocrit * (1 - _SATURATIONS / 100) + [[0], [protocol.contrast_ppm]]
-    strengths_khz = (ppm.ravel() * 1e-9 * GAMMA_RAD_PER_S_T * protocol.field_T / (2 * np.pi)).astype(
-        np.float32
-    )
+    strengths_khz = (ppm.ravel() * 1e-9 * GAMMA_RAD_PER_S_T * protocol.field_T / (2 * np.pi)).astype(np.float32)
     timeline = Timeline.of(protocol)
 
     @lru_cache(maxsize=2)
@@ -97,9 +93,7 @@ def _walk_all(protocol: Gesfidse, radii_um: np.ndarray, progress: Progress) -> t
         random = np.random.default_rng([geometry, level, 1])
         field, filled = vessel_field(_FRACTIONS[level], random)
         starts, paths = spread_starts(_STARTS_PER_SIDE, random), paths_um(geometry)
-        return filled, [
-            echo_train(field, starts, paths, timeline, radius, strengths_khz) for radius in radii_um
-        ]
+        return filled, [echo_train(field, starts, paths, timeline, radius, strengths_khz) for radius in radii_um]
 
     shape = _GEOMETRIES, len(_FRACTIONS)
     filled, trains = zip(*run(walk, list(np.ndindex(shape)), progress, "Simulating vessels"), strict=True)

@@ -16,9 +16,7 @@ from mrfviewer.core.protocol import Protocol
 DEFAULT_ENTRIES = 16_384
 
 
-def simulate(
-    protocol: Protocol, parameters: Mapping[str, ArrayLike], progress: Progress = silent
-) -> np.ndarray:
+def simulate(protocol: Protocol, parameters: Mapping[str, ArrayLike], progress: Progress = silent) -> np.ndarray:
     """The signals (M, D) for M values of each parameter; scalars broadcast. GESFIDSE gives post/pre."""
     if missing := [name for name in protocol.default_ranges if name not in parameters]:
         raise InputError(f"Simulating {protocol.sequence} needs values of {', '.join(missing)}.")
@@ -50,9 +48,7 @@ def draw_prior(protocol: Protocol, count: int, seed: int = 0) -> dict[str, np.nd
     }
 
 
-def make_dictionary(
-    protocol: Protocol, count: int = DEFAULT_ENTRIES, progress: Progress = silent
-) -> Dictionary:
+def make_dictionary(protocol: Protocol, count: int = DEFAULT_ENTRIES, progress: Progress = silent) -> Dictionary:
     if count < 1:
         raise InputError("A dictionary needs at least one entry.")
     check_size("The dictionary", (count, max(protocol.sample_count, len(protocol.priors))))

@@ -31,9 +31,7 @@ class Timeline:
         pulse = min(protocol.spin_echo_ms / 2, protocol.echo_times_ms[-1])
         ends = np.union1d(protocol.echo_times_ms, [pulse])
         lengths = np.diff(ends, prepend=0)
-        steps = _LONGEST_STRIDE * np.maximum(1, np.round(lengths / _STEP_MS / _LONGEST_STRIDE)).astype(
-            np.int64
-        )
+        steps = _LONGEST_STRIDE * np.maximum(1, np.round(lengths / _STEP_MS / _LONGEST_STRIDE)).astype(np.int64)
         signed = np.where(ends > pulse, -1, 1) * lengths / steps
         return cls(steps, signed, np.isin(ends, protocol.echo_times_ms), protocol.adc_um2_per_s / 1000)
 
@@ -68,9 +66,7 @@ def echo_train(
     """The complex signal (strengths, echoes). Phase is linear in γ Δχ B0, so one walk serves every strength."""
     sums = np.zeros((len(timeline.steps), len(strengths_khz), 2, WIDTH), np.float32)
     scale, stride = RADIUS_PIXELS / radius_um, timeline.stride(radius_um)
-    _walk(
-        field, starts, paths_um, scale, stride, timeline.steps, timeline.signed_step_ms, strengths_khz, sums
-    )
+    _walk(field, starts, paths_um, scale, stride, timeline.steps, timeline.signed_step_ms, strengths_khz, sums)
     return (sums[timeline.ends_in_echo].sum(axis=-1) @ [1, 1j]).T / starts.shape[1]
 
 

@@ -1,0 +1,78 @@
+"""The result of a fit, and its files."""
+
+import re
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfviewer.core.parallel import run
+from mrfviewer.core.parameters import Parameter
+from mrfviewer.core.progress import Progress, silent
+from mrfviewer.core.volume import Volume
+from mrfviewer.io import nifti
+from mrfviewer.io.atomic import staged
+from mrfviewer.io.volumes import stem
+
+# A reduced χ² above this is a poor fit. Stricter limits flag half of a healthy brain.
+POOR_FIT = 4.0
+
+LAYERS = {
+    "value": "estimate",
+    "sd": "posterior standard deviation",
+    "p05": "5th percentile of the posterior",
+    "p95": "95th percentile of the posterior",
+    "confidence": "confidence: 1 − posterior SD / prior SD, on the scale where the prior is uniform",
+    "closedform": "closed-form estimate",
+}
+
+
+@dataclass(eq=False)
+class Maps:
+    """Float32 maps on the grid of `reference`, NaN where not fitted, in each parameter's own unit.
+
+    `maps["BVf"]` is the estimate, and `maps["BVf", "sd"]` another of `LAYERS`. `misfit` is the reduced χ².
+    """
+
+    reference: Volume
+    parameters: tuple[Parameter, ...]
+    layers: dict[tuple[str, str], np.ndarray]
+    misfit: np.ndarray
+    record: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __getitem__(self, key: str | tuple[str, str]) -> np.ndarray:
+        return self.layers[(key, "value") if isinstance(key, str) else key]
+
+    def save(self, folder: str | PathLike[str], progress: Progress = silent) -> list[Path]:
+        """Write BIDS-style derivatives, each with a sidecar; all of them or none."""
+        prefix = stem(self.reference.name)
+        files = [(f"{prefix}_misfit", self.misfit, 1.0, {"Units": "1", "Description": "Reduced χ² of the fit"})]
+        for (name, layer), values in self.layers.items():
+            parameter = next(each for each in self.parameters if each.name == name)
+            unit, factor = ("1", 1.0) if layer == "confidence" else parameter.stored_as or (parameter.unit, 1.0)
+            label = "" if layer == "value" else f"desc-{layer}_"
+            fields = {"Units": unit, "Description": f"{parameter.title}, {LAYERS[layer]}"}
+            files.append((f"{prefix}_{label}{self._suffix(parameter)}map", values, factor, fields))
+        blank = replace(self.reference, echo_times_ms=None, settings={})
+        record = self.record | {"Notes": self.warnings + self.notes}
+        with staged(Path(folder)) as staging:
+
+            def write(file: tuple[str, np.ndarray, float, dict[str, str]]) -> None:
+                name, values, factor, fields = file
+                nifti.write(
+                    staging / f"{name}.nii.gz", replace(blank, data=values * np.float32(factor)), fields | record
+                )
+
+            run(write, files, progress, "Writing maps")
+        return [Path(folder) / f"{name}.nii.gz" for name, *_ in files]
+
+    def _suffix(self, parameter: Parameter) -> str:
+        """A dictionary's names are anyone's text: only their letters and digits reach a file name."""
+        plain = [re.sub(r"\W", "", each.name.replace("*", "star"))[:60] for each in self.parameters]
+        index = self.parameters.index(parameter)
+        unique = plain[index] and [each.lower() for each in plain].count(plain[index].lower()) == 1
+        return plain[index] if unique else f"{plain[index]}{index + 1}"

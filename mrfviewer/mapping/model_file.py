@@ -1,0 +1,80 @@
+"""Models on disk: an `.npz` of plain arrays, with a JSON description."""
+
+import json
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import numpy as np
+
+from mrfviewer.core.errors import InputError, reading
+from mrfviewer.core.protocol import make_protocol
+from mrfviewer.inference.components import Components
+from mrfviewer.inference.free_scale import FreeScale
+from mrfviewer.inference.gllim import Gllim
+from mrfviewer.inference.subspace import Subspace
+from mrfviewer.inference.warp import NODES, Warp
+from mrfviewer.io.npz import read_npz, write_npz
+from mrfviewer.mapping.model import Model
+
+FORMAT_VERSION = 1
+
+
+def save_model(model: Model, path: Path) -> None:
+    gllim = model.gllim
+    description = {
+        **{key: getattr(model, key) for key in ("names", "units", "samples", "ratio", "magnitude", "given")},
+        "free_scale": gllim.free_scale and asdict(gllim.free_scale),
+        "real": model.subspace and model.subspace.real,
+        "protocol": model.protocol and model.protocol.model_dump(),
+    }
+    arrays = asdict(gllim.components) | {
+        "warp": gllim.warp and gllim.warp.values,
+        "subspace": model.subspace and model.subspace.basis,
+        "expansion": model.expansion,
+        "echo_times_ms": model.echo_times_ms,
+        "description": json.dumps(description),
+    }
+    write_npz(path, FORMAT_VERSION, arrays)
+
+
+def load_model(path: Path) -> Model:
+    arrays = read_npz(path, "a model", FORMAT_VERSION)
+    if "description" not in arrays:
+        raise InputError(f"{path.name} is not a model; `mrfviewer train` makes one from a dictionary.")
+    with reading(path, "a model"):
+        said = json.loads(str(arrays["description"]))
+        components = Components(*(arrays[field.name].astype(float) for field in fields(Components)))
+        free_scale = FreeScale(**said["free_scale"]) if said["free_scale"] else None
+        model = Model(
+            Gllim(components, Warp(arrays["warp"]), free_scale),
+            tuple(said["names"]),
+            tuple(said["units"]),
+            said["samples"],
+            said["ratio"],
+            said["magnitude"],
+            tuple(said["given"]),
+            Subspace(arrays["subspace"], said["real"]) if "subspace" in arrays else None,
+            arrays.get("expansion"),
+            arrays.get("echo_times_ms"),
+            make_protocol(said["protocol"]) if said["protocol"] else None,
+        )
+        _check(model)
+    return model
+
+
+def _check(model: Model) -> None:
+    """Kernels check no bounds, so every shape is checked here."""
+    parts, warp, scale = model.gllim.components, model.gllim.warp, model.gllim.free_scale
+    count, samples, size = parts.slopes.shape
+    shapes = [(count,), (count, size), (count, size, size), parts.slopes.shape, (count, samples), (count, samples)]
+    arrays = [getattr(parts, field.name) for field in fields(parts)]
+    if not (
+        all(array.shape == shape and np.isfinite(array).all() for array, shape in zip(arrays, shapes, strict=True))
+        and warp
+        and warp.values.shape == (len(model.names), NODES)
+        and len(model.units) == len(model.names) <= size
+        and (not scale or 0 < scale.samples <= samples)
+        and parts.weights.min() > 0
+        and parts.roots.size
+    ):
+        raise ValueError("its arrays do not fit together")

@@ -1,0 +1,81 @@
+"""The methods to compare GLLiM with. They give estimates, and no uncertainty."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mrfviewer.core.dictionary import Dictionary
+from mrfviewer.core.progress import Progress
+from mrfviewer.mapping.model import Model, as_measured
+from mrfviewer.mapping.scan import Rows
+
+# From a run of voxels and their given maps to (n, parameters), in the order of the model's names.
+Rival = Callable[[Rows, np.ndarray], np.ndarray]
+
+SIMULATED_ENTRIES = 100_000
+# Matching with a given map looks among the entries in one of this many bins of it.
+_GIVEN_BINS = 24
+
+
+def matching(dictionary: Dictionary, model: Model, snr: float, progress: Progress, fast: bool = False) -> Rival:
+    from mrfviewer.inference.matching import Matcher, TreeMatcher
+
+    dictionary, free = _compressed(dictionary, model), bool(model.gllim.free_scale)
+    known = dictionary.parameters[:, [dictionary.names.index(name) for name in model.given]]
+
+    def bins(values: np.ndarray) -> np.ndarray:
+        shares = (values.reshape(len(values), -1) - known.min(axis=0)) / np.ptp(known, axis=0)
+        return np.clip(shares * _GIVEN_BINS, 0, _GIVEN_BINS - 1).astype(int) @ _GIVEN_BINS ** np.arange(known.shape[1])
+
+    entry_bins = bins(known) if model.given else np.zeros(len(known), int)
+    filled = np.unique(entry_bins)
+    members = [np.flatnonzero(entry_bins == each) for each in filled]
+    matchers = [(TreeMatcher if fast else Matcher)(dictionary.signals[each], free) for each in members]
+
+    def match(rows: Rows, given: np.ndarray) -> np.ndarray:
+        values = np.empty((len(rows.voxels), len(model.names)))
+        groups = np.abs(bins(given)[:, None] - filled).argmin(axis=1) if model.given else np.zeros(len(values), int)
+        for group in np.unique(groups):
+            indices, scales = matchers[group].match(rows.signals[groups == group])
+            found = [dictionary.parameters[members[group][indices]], np.abs(scales)]
+            values[groups == group] = np.column_stack(found[: 1 + free])
+        return values
+
+    return match
+
+
+def fast_matching(dictionary: Dictionary, model: Model, snr: float, progress: Progress) -> Rival:
+    return matching(dictionary, model, snr, progress, fast=True)
+
+
+def network(dictionary: Dictionary, model: Model, snr: float, progress: Progress) -> Rival:
+    from mrfviewer.inference.network import Network
+
+    dictionary, free = _compressed(dictionary, model), bool(model.gllim.free_scale)
+    # The network learns the entry's norm as one more parameter, from which a voxel's scale follows.
+    targets = np.column_stack([dictionary.parameters, np.linalg.norm(dictionary.signals, axis=1) + 1e-20][: 1 + free])
+    logs = np.array([each.logarithmic for each in model.parameters]) & (targets.min(axis=0) > 0)
+    logs[-1] |= free
+    targets[:, logs] = np.log(targets[:, logs])
+    trained = Network.fit(targets, dictionary.signals, snr, free, progress=progress)
+
+    def predict(rows: Rows, given: np.ndarray) -> np.ndarray:
+        values = trained.predict(rows.signals)
+        values[:, logs] = np.exp(values[:, logs])
+        if free:
+            values[:, -1] = np.linalg.norm(rows.signals, axis=1) / values[:, -1]
+        return values
+
+    return predict
+
+
+def _compressed(dictionary: Dictionary, model: Model) -> Dictionary:
+    """The dictionary in the subspace where the scan's rows are."""
+    dictionary = as_measured(dictionary, model.magnitude)
+    if not model.subspace:
+        return dictionary
+    return replace(dictionary, signals=model.subspace.coefficients(dictionary.signals), basis=None)
+
+
+RIVALS = {"match": matching, "fast-match": fast_matching, "network": network}
