@@ -1,0 +1,57 @@
+"""The mask being edited, with its history."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`lines` are in the order they were added. `by_hand` is whether the user's own strokes shaped them."""
+
+    lines: tuple[int, ...] = ()
+    locked: frozenset[int] = frozenset()
+    by_hand: bool = False
+
+    def paint(self, lines: Iterable[int]) -> "Draft":
+        return self._edited(tuple(dict.fromkeys((*self.lines, *lines))), self.locked)
+
+    def erase(self, lines: Iterable[int]) -> "Draft":
+        gone = set(lines) - self.locked
+        return self._edited(tuple(line for line in self.lines if line not in gone), self.locked)
+
+    def lock(self, lines: Iterable[int]) -> "Draft":
+        lines = list(lines)
+        return self._edited(self.paint(lines).lines, self.locked.union(lines))
+
+    def unlock(self, lines: Iterable[int]) -> "Draft":
+        return self._edited(self.lines, self.locked.difference(lines))
+
+    def _edited(self, lines: tuple[int, ...], locked: frozenset[int]) -> "Draft":
+        return (
+            self
+            if (lines, locked) == (self.lines, self.locked)
+            else replace(self, lines=lines, locked=locked, by_hand=True)
+        )
+
+
+class History:
+    def __init__(self) -> None:
+        self.current = Draft()
+        self.past: list[Draft] = []
+        self.future: list[Draft] = []
+
+    def record(self, draft: Draft, merge: bool = False) -> None:
+        """With `merge`, the change joins the last one, as the lines of one stroke do."""
+        if not merge:
+            self.past.append(self.current)
+        self.current, self.future = draft, []
+
+    def undo(self) -> None:
+        if self.past:
+            self.future.append(self.current)
+            self.current = self.past.pop()
+
+    def redo(self) -> None:
+        if self.future:
+            self.past.append(self.current)
+            self.current = self.future.pop()

@@ -1,0 +1,159 @@
+"""Three masks side by side: the reconstruction above, and below it the error, uncertainty or point spread."""
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtWidgets import QComboBox, QGridLayout, QHBoxLayout, QSizePolicy, QStackedWidget, QTabBar, QWidget
+
+from mrfviewer.gui import theme
+from mrfviewer.gui.design.session import OWN, Picture
+from mrfviewer.kspace.fourier import frequencies
+from mrfviewer.sampling.baselines import BASELINES
+
+COLOURS = (theme.ACCENT, "#d98cb3", "#8fce8a")
+ERROR, UNCERTAINTY, SPREAD = range(3)
+_VIEWS = {
+    "Error": "The difference from the fully sampled image, on one scale for all three masks.",
+    "Uncertainty": "The SD that the reconstruction expects of itself, without seeing the full image.",
+    "Point spread": "Where a single point's signal lands along the phase-encode axis before reconstruction.",
+}
+_ERROR_RANGE = 15
+
+
+class _Tile(pg.GraphicsView):
+    def __init__(self) -> None:
+        super().__init__(background=theme.CANVAS)
+        self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
+        self.item = pg.ImageItem(autoDownsample=True)
+        self.box.addItem(self.item)
+        self.setCentralItem(self.box)
+        self.setToolTip("Scroll to zoom and drag to pan all pictures together; double-click to see them whole.")
+
+    def mouseDoubleClickEvent(self, event: object) -> None:
+        self.box.autoRange(padding=0)
+
+
+def _colour_bar(
+    colours: pg.ColorMap, top: float, title: str, items: list[pg.ImageItem]
+) -> tuple[QWidget, pg.ColorBarItem]:
+    bar = pg.ColorBarItem((0, top), width=8, colorMap=colours, interactive=False)
+    bar.axis.setWidth(24)
+    bar.getAxis("left").setLabel(title)
+    bar.setImageItem(items)
+    view = pg.GraphicsView()
+    view.setCentralItem(bar)
+    view.setFixedWidth(62)
+    return view, bar
+
+
+class Gallery(QWidget):
+    """Column 0 is the user's mask; `changed` asks for new pictures."""
+
+    changed = pyqtSignal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.choices = [QComboBox(), QComboBox()]
+        for choice, first in zip(self.choices, ("Low-pass", "Variable density"), strict=True):
+            choice.addItems(BASELINES)
+            choice.setCurrentText(first)
+            choice.setToolTip("A hand-made mask with as many lines as yours.")
+            choice.currentIndexChanged.connect(self.changed)
+        self.views = QTabBar()
+        self.views.setDrawBase(False)
+        for index, (name, tip) in enumerate(_VIEWS.items()):
+            self.views.addTab(name)
+            self.views.setTabToolTip(index, tip)
+        self.views.currentChanged.connect(self._switch)
+        self.images, self.maps = [_Tile() for _ in COLOURS], [_Tile() for _ in COLOURS]
+        self.figures = [theme.label(role="muted") for _ in COLOURS]
+        self._spreads = [self._spread_plot(colour) for colour in COLOURS]
+        self._lower = [QStackedWidget() for _ in COLOURS]
+        self._pictures: list[Picture | None] = [None] * len(COLOURS)
+        self._syncing = False
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(3)
+        for column, title in enumerate([theme.label(OWN), *self.choices]):
+            palette = title.palette()
+            for role in (palette.ColorRole.WindowText, palette.ColorRole.ButtonText):
+                palette.setColor(role, pg.mkColor(COLOURS[column]))
+            title.setPalette(palette)
+            header = QHBoxLayout()
+            header.addWidget(title)
+            header.addWidget(self.figures[column], 1)
+            self.figures[column].setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+            self.figures[column].setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+            self.figures[column].setToolTip("This image's error, as a share of the image (NRMSE).")
+            self._lower[column].addWidget(self.maps[column])
+            self._lower[column].addWidget(self._spreads[column])
+            for widget in (self.images[column], self._lower[column]):
+                widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+            grid.addLayout(header, 0, column)
+            grid.addWidget(self.images[column], 1, column)
+            grid.addWidget(self._lower[column], 3, column)
+            grid.setColumnStretch(column, 1)
+        grid.addWidget(self.views, 2, 0, 1, 3, Qt.AlignmentFlag.AlignLeft)
+        grey, heat = pg.ColorMap(None, ["#000", "#fff"]), pg.colormap.get("inferno")
+        grey_view, self._grey = _colour_bar(grey, 100, "Signal, % of peak", [tile.item for tile in self.images])
+        heat_view, self._heat = _colour_bar(heat, _ERROR_RANGE, "% of peak", [tile.item for tile in self.maps])
+        for row, view in ((1, grey_view), (3, heat_view)):
+            view.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Ignored)
+            grid.addWidget(view, row, 3)
+            grid.setRowStretch(row, 1)
+        for tile in self.images + self.maps:
+            tile.box.sigRangeChanged.connect(self._follow)
+
+    @staticmethod
+    def _spread_plot(colour: str) -> pg.PlotWidget:
+        plot = pg.PlotWidget(background=theme.CANVAS, enableMenu=False)
+        plot.plot(pen=colour)
+        plot.setLabels(bottom="Distance, pixels", left="% of peak")
+        plot.setYRange(0, 100)
+        plot.setMouseEnabled(y=False)
+        plot.hideButtons()
+        return plot
+
+    def _follow(self, source: pg.ViewBox) -> None:
+        if not self._syncing:
+            self._syncing = True
+            for tile in self.images + self.maps:
+                if tile.box is not source:
+                    tile.box.setRange(source.targetRect(), padding=0)
+            self._syncing = False
+
+    def _switch(self) -> None:
+        for column, picture in enumerate(self._pictures):
+            self._lower[column].setCurrentIndex(int(self.views.currentIndex() == SPREAD))
+            self.show_picture(column, picture)
+        self.changed.emit()
+
+    @property
+    def baselines(self) -> list[str]:
+        return [choice.currentText() for choice in self.choices]
+
+    def frame(self, reference: np.ndarray) -> None:
+        """Fit the views and the grey scale to a new reference image."""
+        magnitude = np.abs(reference)
+        self._grey.setLevels((0, max(100 * np.quantile(magnitude, 0.998) / magnitude.max(), 10)))
+        self.images[0].box.setRange(xRange=(0, reference.shape[1]), yRange=(0, reference.shape[0]), padding=0)
+
+    def show_picture(self, column: int, picture: Picture | None) -> None:
+        self._pictures[column] = picture
+        self.figures[column].setText(f"error {picture.errors.nrmse:.1f} %" if picture else "")
+        curve = self._spreads[column].getPlotItem().listDataItems()[0]
+        self.maps[column].item.clear()
+        if picture is None:
+            self.images[column].item.clear()
+            curve.clear()
+            return
+        self.images[column].item.setImage(picture.image, autoLevels=False)
+        curve.setData(frequencies(len(picture.spread)), 100 * picture.spread)
+        if self.views.currentIndex() == ERROR:
+            self.show_map(column, picture.error)
+
+    def show_map(self, column: int, values: np.ndarray) -> None:
+        self.maps[column].item.setImage(values, autoLevels=False)

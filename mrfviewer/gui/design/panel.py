@@ -1,0 +1,303 @@
+"""The mask design workspace: draw a mask, design one, and see what it does."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from PyQt6.QtCore import QSignalBlocker, QTimer, pyqtSignal
+from PyQt6.QtWidgets import QFileDialog, QHBoxLayout, QMessageBox, QWidget
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.progress import Progress
+from mrfviewer.gui.actions import Action
+from mrfviewer.gui.design.controls import ERASE, LOCK, Controls
+from mrfviewer.gui.design.display import Display
+from mrfviewer.gui.design.draft import Draft, History
+from mrfviewer.gui.design.session import Session, Sources
+from mrfviewer.gui.jobs import Jobs
+from mrfviewer.io.masks import MASK_SUFFIXES, is_mask_file, read_mask, write_mask
+from mrfviewer.io.slices import PLANES, SLICE_SUFFIXES
+
+_IMAGE_FILTER = f"Images or k-space ({' '.join('*' + suffix for suffix in SLICE_SUFFIXES)})"
+_MASK_FILTERS = {
+    "NumPy (*.npy)": ".npy",
+    "MATLAB (*.mat)": ".mat",
+    "BART (*.cfl)": ".cfl",
+    "Line table (*.csv)": ".csv",
+}
+_ANIMATION_MS = 2500
+
+
+class DesignPanel(QWidget):
+    status = pyqtSignal(str)
+
+    def __init__(self, jobs: Jobs) -> None:
+        super().__init__()
+        self._jobs = jobs
+        self.session: Session | None = None
+        self.history = History()
+        self._exported: set[frozenset[int]] = set()
+        self._brush: Callable[[Draft, list[int]], Draft] = Draft.paint
+        self._stroke_began = self.history.current
+        self._coming: list[int] = []
+        self._animation = QTimer(self)
+        self.controls, self.display = Controls(), Display(jobs.quick)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(10, 4, 4, 4)
+        layout.addWidget(self.controls)
+        layout.addWidget(self.display, 1)
+        self._connect()
+        self._show_draft()
+
+    def _connect(self) -> None:
+        controls = self.controls
+        for button, run in (
+            (controls.open_training, self._choose_training),
+            (controls.open_test, self._choose_test),
+            (controls.undo, self.undo),
+            (controls.redo, self.redo),
+            (controls.clear, lambda: self._edit(self.draft.erase(self.draft.lines))),
+            (controls.suggest, self.suggest),
+            (controls.optimise, self.optimise),
+            (controls.import_mask, self._choose_import),
+            (controls.export_mask, self._choose_export),
+        ):
+            button.clicked.connect(lambda _, run=run: run())
+        controls.plane.activated.connect(lambda index: self._reload(plane=(None, *PLANES)[index]))
+        controls.axis.activated.connect(lambda axis: self._reload(phase_axis=axis))
+        controls.shown.valueChanged.connect(self._show_draft)
+        controls.lines.valueChanged.connect(self._budget_changed)
+        self.display.mask_view.stroked.connect(self._stroke)
+        self.display.mask_view.hovered.connect(self.status)
+        self._animation.timeout.connect(self._reveal_line)
+
+    def menu_actions(self) -> list[Action]:
+        controls = self.controls
+        return [
+            Action(menu, text, button.click, shortcut, button.toolTip())
+            for menu, text, button, shortcut in (
+                ("File", "Open training images…", controls.open_training, "Ctrl+O"),
+                ("File", "Open test images…", controls.open_test, ""),
+                ("File", "Import mask…", controls.import_mask, ""),
+                ("File", "Export mask…", controls.export_mask, "Ctrl+E"),
+                ("Edit", "Undo", controls.undo, "Ctrl+Z"),
+                ("Edit", "Redo", controls.redo, "Ctrl+Shift+Z"),
+                ("Edit", "Suggest next line", controls.suggest, "N"),
+                ("Edit", "Optimise or pause", controls.optimise, "Ctrl+Return"),
+            )
+        ] + [Action("File", "Open the demo", self.open_demo, tip="Slices of a simulated head.")]
+
+    @property
+    def draft(self) -> Draft:
+        return self.history.current
+
+    def open(self, paths: list[Path]) -> None:
+        """Train on these files, and test on other slices of them. A lone mask file is imported."""
+        if self.session and len(paths) == 1 and is_mask_file(paths[0]):
+            self.import_mask(paths[0])
+        else:
+            self._load(Sources(tuple(paths), phase_axis=self.controls.axis.currentIndex()))
+
+    def open_demo(self) -> None:
+        self._load(Sources(plane="sagittal", phase_axis=1))
+
+    def may_close(self) -> bool:
+        """Whether the mask may be dropped; asks if it was made by hand and not exported."""
+        if not (self.draft.by_hand and self.draft.lines) or frozenset(self.draft.lines) in self._exported:
+            return True
+        buttons = QMessageBox.StandardButton
+        answer = QMessageBox.question(
+            self,
+            "Mask not exported",
+            "The mask you drew has not been exported. Save it?",
+            buttons.Save | buttons.Discard | buttons.Cancel,
+            buttons.Save,
+        )
+        return answer == buttons.Discard or (answer == buttons.Save and self._choose_export())
+
+    def _choose_training(self) -> None:
+        if names := QFileDialog.getOpenFileNames(self, "Training images", "", _IMAGE_FILTER)[0]:
+            self.open([Path(name) for name in names])
+
+    def _choose_test(self) -> None:
+        if names := QFileDialog.getOpenFileNames(self, "Test images", "", _IMAGE_FILTER)[0]:
+            self._reload(test=tuple(map(Path, names)))
+
+    def _reload(self, **changes: Any) -> None:
+        if self.session:
+            self._load(replace(self.session.sources, **changes))
+
+    def _load(self, sources: Sources, lines: list[int] | None = None) -> None:
+        def ended(message: str | None) -> None:
+            self._show_sources()
+            if message:
+                self._jobs.long.failed.emit(message)
+
+        def work(progress: Progress) -> Session:
+            progress("Reading the images", 0.0)
+            return Session(sources)
+
+        self._jobs.long.submit("design-load", work, lambda session: self._adopt(session, lines), ended)
+
+    def _adopt(self, session: Session, lines: list[int] | None) -> None:
+        """A mask outlives a change of images as long as k-space has as many lines."""
+        fits = self.session is not None and self.session.size == session.size
+        if not fits and not self.may_close():
+            return
+        self._stop()
+        self.session = session
+        if not fits:
+            self.history = History()
+        with QSignalBlocker(self.controls.shown):
+            self.controls.shown.setRange(0, len(session.test.images) - 1)
+            self.controls.shown.setValue(len(session.test.images) // 2)
+        shown = self.controls.shown.value()
+        self.display.mask_view.show_kspace(session.comparison.kspaces[shown].swapaxes(0, session.phase_axis))
+        self.display.gallery.frame(session.test.images[shown])
+        self.controls.set_matrix(session.size)
+        self._show_draft()
+        if lines:
+            self._take_imported(lines)
+        elif not self.draft.by_hand:
+            self.optimise()
+
+    def _show_sources(self) -> None:
+        if self.session:
+            self.controls.show_session(self.session)
+
+    def _stroke(self, lines: list[int], begins: bool, right_button: bool) -> None:
+        if begins:
+            tool = ERASE if right_button else self.controls.tools.checkedId()
+            lock = Draft.unlock if lines[0] in self.draft.locked else Draft.lock
+            self._brush = {ERASE: Draft.erase, LOCK: lock}.get(tool, Draft.paint)
+            self._stop()
+            self._stroke_began = self.draft
+        self._edit(self._brush(self.draft, lines), merge=self.draft is not self._stroke_began)
+
+    def _edit(self, draft: Draft, merge: bool = False) -> None:
+        self._stop()
+        if draft != self.draft:
+            self.history.record(draft, merge)
+        self._show_draft()
+
+    def undo(self) -> None:
+        self._stop()
+        self.history.undo()
+        self._show_draft()
+
+    def redo(self) -> None:
+        self._stop()
+        self.history.redo()
+        self._show_draft()
+
+    def suggest(self) -> None:
+        if not (session := self.session):
+            return
+        draft = self.draft
+
+        def add(lines: list[int]) -> None:
+            self._edit(replace(draft, lines=tuple(lines)))
+            self.status.emit(f"Added ky {lines[-1] - session.size // 2:+d}.")
+
+        self._stop()
+        self.display.pause()
+        self._jobs.quick.submit(
+            "design-suggest", lambda _: session.designer.extend(draft.lines, len(draft.lines) + 1), add
+        )
+
+    def optimise(self) -> None:
+        """Design the mask and reveal it line by line; or pause that, or resume it."""
+        if self._animation.isActive():
+            self._animation.stop()
+        elif self._coming:
+            self._animation.start()
+        elif session := self.session:
+            kept = [line for line in self.draft.lines if line in self.draft.locked]
+            budget = self.controls.lines.value()
+            self._jobs.long.submit(
+                "design-optimise", lambda progress: session.designer.design(budget, kept, progress), self._animate
+            )
+        self._show_buttons()
+
+    def _animate(self, lines: list[int]) -> None:
+        locked = self.draft.locked
+        self.history.record(Draft(tuple(lines[: len(locked)]), locked, by_hand=bool(locked)))
+        self._coming = lines[len(locked) :]
+        self._animation.start(_ANIMATION_MS // len(lines))
+        self._reveal_line()
+
+    def _reveal_line(self) -> None:
+        self.history.record(replace(self.draft, lines=(*self.draft.lines, *self._coming[:1])), merge=True)
+        del self._coming[:1]
+        if not self._coming:
+            self._animation.stop()
+        self._show_draft()
+
+    def _stop(self) -> None:
+        """Drop designs and suggestions under way, which a change has made stale."""
+        self._animation.stop()
+        self._coming = []
+        self._jobs.long.cancel("design-optimise")
+        self._jobs.quick.cancel("design-suggest")
+
+    def _budget_changed(self) -> None:
+        self._stop()
+        self._show_buttons()
+
+    def _show_draft(self) -> None:
+        self.display.mask_view.show_draft(self.draft)
+        self._show_buttons()
+        if self.session:
+            self.display.refresh(self.session, self.draft.lines, self.controls.shown.value())
+
+    def _show_buttons(self) -> None:
+        action = "Pause" if self._animation.isActive() else "Resume" if self._coming else "Optimise"
+        self.controls.show_mask(self.history, self.session.size if self.session else 0, action)
+
+    def _choose_import(self) -> None:
+        kinds = f"Masks ({' '.join('*' + suffix for suffix in MASK_SUFFIXES)})"
+        if name := QFileDialog.getOpenFileName(self, "Import a mask", "", kinds)[0]:
+            self.import_mask(Path(name))
+
+    def import_mask(self, path: Path) -> None:
+        if not (session := self.session):
+            return
+
+        def read(progress: Progress) -> tuple[list[int], int]:
+            stored = read_mask(path, session.shape, session.phase_axis)
+            if stored.lines is None:
+                raise InputError(f"{path.name} is not made of whole lines; `mrfviewer compare` can score it.")
+            return stored.lines, stored.phase_axis
+
+        def take(found: tuple[list[int], int]) -> None:
+            if found[1] == session.phase_axis:
+                self._take_imported(found[0])
+            else:
+                self._load(replace(session.sources, phase_axis=found[1]), found[0])
+
+        self._jobs.long.submit("design-load", read, take)
+
+    def _take_imported(self, lines: list[int]) -> None:
+        self._exported.add(frozenset(lines))
+        self.controls.lines.setValue(len(lines))
+        self._edit(Draft(tuple(lines), by_hand=True))
+
+    def _choose_export(self) -> bool:
+        dialog = QFileDialog(self, "Export the mask", "mask", ";;".join(_MASK_FILTERS))
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(".npy")
+        dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(_MASK_FILTERS[kind]))
+        return bool(dialog.exec()) and self.export_mask(Path(dialog.selectedFiles()[0]))
+
+    def export_mask(self, path: Path) -> bool:
+        if not (session := self.session):
+            return False
+        try:
+            write_mask(path, self.draft.lines, session.shape, session.phase_axis, session.training.bart_axes)
+        except InputError as error:
+            self._jobs.long.failed.emit(str(error))
+            return False
+        self._exported.add(frozenset(self.draft.lines))
+        self.status.emit(f"Exported {len(self.draft.lines)} lines to {path.name}.")
+        return True

@@ -1,0 +1,32 @@
+"""BART's pair of files: sizes as text in `.hdr`, column-major complex64 values in `.cfl`."""
+
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from mrfviewer.core.errors import InputError, reading
+from mrfviewer.core.limits import check_size, shape_text
+from mrfviewer.io.atomic import atomic
+
+
+def read_cfl(path: Path) -> np.ndarray:
+    """The array with all of its BART axes: three of space, then coils and the rest."""
+    values, header = path.with_suffix(".cfl"), path.with_suffix(".hdr")
+    with reading(header, "a BART header"):
+        lines = [line for line in header.read_text("utf-8-sig").splitlines() if line.strip()]
+        sizes = next((line for line in lines if not line.lstrip().startswith("#")), "")
+        shape = [int(size) for size in sizes.split()]
+    if not shape or min(shape) < 1:
+        raise InputError(f"{header.name} gives no sizes under '# Dimensions'.")
+    check_size(values.name, shape)
+    with reading(values, "a BART array"):
+        if values.stat().st_size != 8 * prod(shape):
+            raise InputError(f"{values.name} does not hold the {shape_text(shape)} values of {header.name}.")
+        return np.fromfile(values, "<c8").reshape(shape + [1] * (3 - len(shape)), order="F")
+
+
+def write_cfl(path: Path, array: np.ndarray) -> None:
+    with atomic(path) as target:
+        target.with_suffix(".hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape))}\n")
+        array.astype("<c8").ravel("F").tofile(target.with_suffix(".cfl"))

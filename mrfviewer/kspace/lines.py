@@ -1,0 +1,27 @@
+"""A Cartesian mask as a list of phase-encode lines, most valuable first."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mrfviewer.core.errors import InputError
+
+
+def line_mask(lines: Sequence[int] | np.ndarray, shape: tuple[int, ...], phase_axis: int = 0) -> np.ndarray:
+    mask = np.zeros(shape, bool)
+    mask.swapaxes(0, phase_axis)[np.asarray(lines, int)] = True
+    return mask
+
+
+def centre_out(size: int, centre: int | None = None) -> np.ndarray:
+    """Every line, by distance from the centre; of two equally far, the lower comes first."""
+    return np.argsort(np.abs(np.arange(size) - (size // 2 if centre is None else centre)), kind="stable")
+
+
+def check_budget(lines: int, size: int) -> None:
+    if not 1 <= lines <= size or lines != int(lines):
+        raise InputError(f"The budget must be a whole number from 1 to {size} lines, not {lines}.")
+
+
+def holds_whole_rows(mask: np.ndarray) -> bool:
+    return bool((mask == mask[:, :1]).all())

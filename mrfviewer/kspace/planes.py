@@ -1,0 +1,28 @@
+"""Complex images as the kernels hold them: (2, rows, stride) float32, real plane first.
+
+A row is padded to whole lanes, and ends in one more lane that repeats its start for periodic neighbours.
+"""
+
+import numpy as np
+
+from mrfviewer.core.jit import inline
+from mrfviewer.core.lanes import WIDTH, aligned_zeros, load, store
+
+
+def to_planes(image: np.ndarray) -> np.ndarray:
+    rows, cols = image.shape
+    planes = aligned_zeros(2, rows, cols + -cols % WIDTH + WIDTH)
+    planes[0, :, :cols], planes[1, :, :cols] = image.real, image.imag
+    return planes
+
+
+def from_planes(planes: np.ndarray, cols: int) -> np.ndarray:
+    image = np.empty((planes.shape[1], cols), np.complex64)
+    image.real, image.imag = planes[:, :, :cols]
+    return image
+
+
+@inline
+def wrap(array: np.ndarray, start: int, stride: int) -> None:
+    """Refresh the last lane of the row that begins at flat index `start`."""
+    store(array, start + stride - WIDTH, load(array, start))

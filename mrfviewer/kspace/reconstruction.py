@@ -1,0 +1,62 @@
+"""The most probable image under the sparse linear model, from sampled k-space."""
+
+import numpy as np
+
+from mrfviewer.core.lanes import aligned_zeros
+from mrfviewer.core.parallel import one_blas_thread
+from mrfviewer.kspace.haar import HaarFrame
+from mrfviewer.kspace.measurement import Measurement, measure
+from mrfviewer.kspace.phase import SmoothPhase, advance
+
+ITERATIONS = 30
+_REWEIGH_EVERY = 3
+_MOMENTUM = 0.8
+# Thresholds, in units of bright tissue, start high and fall to the noise level or this floor.
+_FIRST_THRESHOLD, _LEAST_THRESHOLD = 0.025, 0.003
+
+
+def reconstruct(
+    kspace: np.ndarray, mask: np.ndarray, start: np.ndarray | None = None, iterations: int = ITERATIONS
+) -> np.ndarray:
+    """The complex image (rows, cols) from the entries of centred `kspace` that `mask` samples.
+
+    The result keeps those samples as they were measured. `start`, the result for a similar mask, lets fewer
+    `iterations` do.
+    """
+    data = measure(kspace, mask)
+    with one_blas_thread():
+        return data.to_image(most_probable(data, None if start is None else data.to_planes(start), iterations))
+
+
+def most_probable(data: Measurement, start: np.ndarray | None = None, iterations: int = ITERATIONS) -> np.ndarray:
+    """Accelerated shrinkage in a tight frame (Liu et al. 2016), reweighted as it goes; gives `planes`."""
+    shape = data.zero_filled.shape
+    frame, phase = HaarFrame(shape), SmoothPhase(shape, data.cols)
+    image, previous = aligned_zeros(2, *shape)
+    if start is not None:
+        image[:] = start
+    data.sampling.replace(image, data.zero_filled)
+    previous[:] = image
+    for _ in range(2):
+        phase.refine(image)
+    roughness, keep = 0.0, 1.0
+    last = max(0.6 * data.noise, _LEAST_THRESHOLD)
+    for step, threshold in enumerate(np.geomspace(max(_FIRST_THRESHOLD, last), last, iterations)):
+        reweigh = step % _REWEIGH_EVERY == 0
+        if reweigh:
+            phase.refine(image, roughness)
+        phase.remove(image, frame.levels[0])
+        frame.analyse()
+        if reweigh:
+            frame.reweigh(threshold)
+            roughness = phase.roughness(frame.levels[0])
+            keep = _imaginary_share(roughness)
+        momentum = _MOMENTUM if step < iterations - 1 else 0.0
+        advance(frame.synthesise(), phase.planes, keep, momentum, previous, image)
+        data.sampling.replace(image, data.zero_filled)
+    return image
+
+
+def _imaginary_share(roughness: float) -> float:
+    """The Wiener factor of the imaginary part: 1, which is no phase prior, where it is as rich as the real."""
+    return max(roughness / (roughness + 0.015 * (1 - roughness)), 0.3)

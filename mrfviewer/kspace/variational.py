@@ -1,0 +1,141 @@
+"""A Gaussian fitted to the sparse linear model's posterior by the double loop of Seeger and Nickisch 2011.
+
+The unknown is the image with its smooth phase removed. Laplace potentials τ|s| act on its complex Haar details
+and on its imaginary part, and the Gaussian has the precision A = XᴴX/σ² + BᵀΓ⁻¹B:
+
+    inner:  u ← argmin ‖y − Xu‖²/σ² + 2 Σ τ √(|s|² + z),  then  γ = √(|s|² + z) / τ
+    outer:  z ← diag(B A⁻¹ Bᵀ), from perturbed samples (Papandreou and Yuille 2011)
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.sparse.linalg import LinearOperator, cg
+
+from mrfviewer.core.lanes import WIDTH, aligned_zeros
+from mrfviewer.core.parallel import one_blas_thread
+from mrfviewer.core.progress import Progress, silent
+from mrfviewer.kspace.haar import LEVELS, HaarFrame, details, from_details
+from mrfviewer.kspace.measurement import Measurement, measure
+from mrfviewer.kspace.phase import SmoothPhase
+from mrfviewer.kspace.planes import from_planes, to_planes
+from mrfviewer.kspace.reconstruction import most_probable
+
+_LEAST_NOISE = 0.005
+# The frame is redundant: each band of a level holds this share of the image's dimensions.
+_SHARES = (0.25 ** np.arange(1, LEVELS + 1)).reshape(-1, 1, 1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The complex `mean` and the `sd` of its magnitude, each (rows, cols) on the data's scale."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+
+
+class GaussianFit:
+    """The Gaussian of the double loop. Images are complex, (rows, padded cols), without the smooth phase."""
+
+    def __init__(self, data: Measurement, tolerance: float = 3e-3, max_steps: int = 50) -> None:
+        shape = data.zero_filled.shape
+        self._data, self._tolerance, self._max_steps = data, tolerance, max_steps
+        self._frame, self._zero = HaarFrame(shape), aligned_zeros(*shape)
+        self.phase = SmoothPhase(shape, data.cols)
+        start = most_probable(data)
+        for _ in range(5):
+            self.phase.refine(start)
+        self.phase.remove(start, start)
+        self.mean = from_planes(start, shape[2] - WIDTH)
+        self.data_precision = 2 / max(data.noise, _LEAST_NOISE) ** 2
+        self._phase_strength = 1 - self.phase.roughness(start)
+        self.detail_variance: np.ndarray | float = 0.5 / self.data_precision
+        self.imag_variance: np.ndarray | float = 1 / self.data_precision
+        self._reweigh()
+
+    def _reweigh(self) -> None:
+        """Set Γ⁻¹. A block's three details share the width of the largest, and τ follows the neighbourhood.
+
+        A mask hides detail along its own axis, and empty background is far sparser than tissue. One τ for each
+        band would take both for certainty, and give an SD up to six times too small.
+        """
+        spread = np.sqrt(np.abs(details(self.mean)) ** 2 + self.detail_variance).max(axis=1, keepdims=True)
+        tau = np.sqrt(2) * _SHARES / ndimage.uniform_filter(spread, 5, mode="wrap", axes=(2, 3))
+        self.detail_precision = tau / spread
+        self._frame.weights[:, [0, 1, 3], :, :-WIDTH] = self.detail_precision
+        spread = np.sqrt(self.mean.imag**2 + self.imag_variance)
+        self.imag_precision = (self._phase_strength / spread.mean() / spread).astype(np.float32)
+
+    def _sampled_part(self, planes: np.ndarray) -> np.ndarray:
+        """XᴴX times `planes`."""
+        missing = np.empty_like(planes)
+        self.phase.restore(planes, missing)
+        self._data.sampling.replace(missing, self._zero)
+        self.phase.remove(missing, missing)
+        return np.subtract(planes, missing, out=missing)
+
+    def _times_precision(self, flat: np.ndarray) -> np.ndarray:
+        planes = self._frame.levels[0]
+        planes[:] = flat.reshape(planes.shape)
+        planes[..., -WIDTH:] = planes[..., :WIDTH]
+        product = self._sampled_part(planes)
+        product *= self.data_precision
+        product += self._frame.weighted_gram()
+        product[1, :, :-WIDTH] += self.imag_precision * planes[1, :, :-WIDTH]
+        product[..., -WIDTH:] = 0
+        return product.ravel()
+
+    def _solve(self, planes: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+        """A⁻¹ times `planes`, by conjugate gradients."""
+        planes[..., -WIDTH:] = 0
+        precision = LinearOperator((planes.size, planes.size), self._times_precision, dtype=np.float32)
+        first = np.zeros_like(planes) if start is None else to_planes(start)
+        residual = planes.ravel() - precision @ first.ravel()
+        step, _ = cg(precision, residual, rtol=self._tolerance, maxiter=self._max_steps)
+        return from_planes(first + step.reshape(planes.shape), self.mean.shape[1])
+
+    def solve_mean(self) -> np.ndarray:
+        measured = np.empty_like(self._zero)
+        self.phase.remove(self._data.zero_filled, measured)
+        return self._solve(measured * np.float32(self.data_precision), self.mean)
+
+    def inner_step(self) -> None:
+        self._reweigh()
+        self.mean = self.solve_mean()
+
+    def sample(self, random: np.random.Generator) -> np.ndarray:
+        """A draw from N(0, A⁻¹): A⁻¹ times a perturbation whose covariance is A."""
+        shape = self.mean.shape
+        white = random.standard_normal((3 * LEVELS + 2, *shape, 2), np.float32).view(np.complex64)[..., 0]
+        prior = from_details(np.sqrt(self.detail_precision, dtype=np.float32) * white[2:].reshape(-1, 3, *shape))
+        prior.imag += np.sqrt(self.imag_precision) * white[1].real
+        sampled = self._sampled_part(to_planes(white[0])) * np.float32(np.sqrt(self.data_precision))
+        return self._solve(sampled + to_planes(prior))
+
+
+def infer(
+    kspace: np.ndarray, mask: np.ndarray, loops: int = 3, samples: int = 6, progress: Progress = silent
+) -> Posterior:
+    """The variational posterior of the image, from the sampled entries of centred `kspace`."""
+    data, random = measure(kspace, mask), np.random.default_rng(0)
+    with one_blas_thread():
+        fit = GaussianFit(data)
+        for loop in range(loops):
+            draws = []
+            for draw in range(samples):
+                progress("Estimating the uncertainty", (loop + draw / samples) / loops)
+                draws.append(fit.sample(random))
+            fit.detail_variance = _pooled([np.abs(details(draw)) ** 2 for draw in draws])
+            fit.imag_variance = _pooled([draw.imag**2 for draw in draws])
+            for _ in range(2):
+                fit.inner_step()
+    mean = to_planes(fit.mean)
+    fit.phase.restore(mean, mean)
+    sd = np.sqrt(_pooled([draw.real**2 for draw in draws]))
+    return Posterior(data.to_image(mean), data.to_image(to_planes(sd)).real)
+
+
+def _pooled(squares: list[np.ndarray]) -> np.ndarray:
+    """A variance from few samples, steadied by the neighbouring pixels'."""
+    return ndimage.uniform_filter(np.mean(squares, axis=0), 3, mode="wrap", axes=(-2, -1)).clip(1e-12)

@@ -1,0 +1,144 @@
+"""Sequential Bayesian design of a phase-encode mask (Seeger, Nickisch, Pohmann and Schölkopf 2010)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfviewer.core import parallel
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.progress import Progress, silent
+from mrfviewer.kspace.column_model import ColumnPosterior, ColumnPrior, training_columns
+from mrfviewer.kspace.fourier import frequencies, to_kspace
+from mrfviewer.kspace.lines import centre_out, check_budget, line_mask
+from mrfviewer.kspace.phase import SMOOTH
+from mrfviewer.kspace.reconstruction import reconstruct
+from mrfviewer.sampling.images import as_scanned, check_same_shape
+
+_JUDGING_IMAGES = 3
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """Take `centre` central lines, then those of most gain from `low` to `high` lines off the centre."""
+
+    centre: int
+    low: float
+    high: float
+    roughness: float
+
+
+class Designer:
+    """What training images say about the value of each phase-encode line."""
+
+    def __init__(self, images: Sequence[np.ndarray], phase_axis: int = 0) -> None:
+        if phase_axis not in (0, 1):
+            raise InputError(f"The phase-encode axis must be 0 (rows) or 1 (columns), not {phase_axis}.")
+        if isinstance(images, np.ndarray) and images.ndim == 2:
+            images = [images]
+        scanned = [as_scanned(image, f"Image {index + 1}", index) for index, image in enumerate(images)]
+        check_same_shape(scanned)
+        scanned = [image.swapaxes(0, phase_axis) for image in scanned]
+        self.phase_axis, self.shape, self.size = phase_axis, np.shape(images[0]), len(scanned[0])
+        with parallel.one_blas_thread():
+            self._prior = ColumnPrior(training_columns(scanned))
+        self.roughness = self._prior.columns.roughness
+        judging = scanned[:: -(-len(scanned) // _JUDGING_IMAGES)]
+        self._judging = [(to_kspace(image), np.abs(image)) for image in judging]
+        self.centre = _echo_centre([kspace for kspace, _ in self._judging])
+
+    def gains(self, lines: Sequence[int]) -> np.ndarray:
+        """The information, in bits, that each free line would add to `lines`; NaN at those."""
+        with parallel.one_blas_thread():
+            return ColumnPosterior(self._prior, self.roughness, lines).gains()
+
+    def extend(self, lines: Sequence[int], count: int) -> list[int]:
+        """`lines`, followed by the best lines to add until there are `count`. Quicker than a whole design."""
+        centre = self._centre_block(self.size)
+        both_sides = Strategy(centre, -np.inf, np.inf, self.roughness)
+        strategy = self._one_sided(lines, centre, centre / 2) if self.roughness < SMOOTH else both_sides
+        with parallel.one_blas_thread():
+            return self._grow(lines, count, strategy)
+
+    def design(self, budget: int, start: Sequence[int] = (), progress: Progress = silent) -> list[int]:
+        """`budget` lines in the order of choice, beginning with `start`; any first part is a smaller design.
+
+        The Gaussian model cannot tell how well the phase will be found, nor how far sparsity carries. So it
+        designs under several strategies, and the training images' reconstruction error picks one.
+        """
+        check_budget(budget, self.size)
+        start = list(dict.fromkeys(map(int, start)))
+        if len(start) > budget:
+            raise InputError(f"{len(start)} lines are to be kept, but the budget is only {budget}.")
+        if not all(0 <= line < self.size for line in start):
+            raise InputError(f"The lines to keep must have indices from 0 to {self.size - 1}.")
+
+        def attempt(strategy: Strategy) -> tuple[float, list[int]]:
+            lines = self._grow(start, int(budget), strategy)
+            return self.training_error(lines), lines
+
+        return min(parallel.run(attempt, self._strategies(budget, start), progress, "Designing the mask"))[1]
+
+    def training_error(self, lines: Sequence[int]) -> float:
+        mask = line_mask(lines, self._judging[0][0].shape)
+        return sum(
+            float(np.linalg.norm(np.abs(reconstruct(kspace, mask)) - truth) / np.linalg.norm(truth))
+            for kspace, truth in self._judging
+        )
+
+    def _centre_block(self, budget: int) -> int:
+        return min(max(self.size // 20, 8), (budget + 1) // 2)
+
+    def _one_sided(self, lines: Sequence[int], centre: int, short: float, long: float = np.inf) -> Strategy:
+        """Lines on the side that `lines` already favour. Mirror lines stay mirrors only while the echo stays put."""
+        lower = sum(line - self.centre for line in lines) < -self.size / 4
+        return Strategy(centre, *((-long, short) if lower else (-short, long)), self.roughness)
+
+    def _strategies(self, budget: int, start: Sequence[int]) -> list[Strategy]:
+        centre = self._centre_block(budget)
+        wide = min(round(1.4 * centre), budget)
+        if self.roughness < SMOOTH:
+            sides = [(centre, centre / 2, np.inf), (wide, wide / 2, np.inf), (centre, centre / 2, 1.3 * budget)]
+            return [
+                *(self._one_sided(start, *side) for side in sides),
+                self._one_sided(start, centre, budget / 8, 7 * budget / 8),
+                Strategy(centre, -budget, budget, 1.0),
+                Strategy(centre, -budget / 2, budget / 2, 1.0),
+            ]
+        reaches = [(0.5, 0.5), (0.25, 0.75), (0.75, 0.25), (0.7, 0.7), (1, 1), (0.25, 1.1), (1.1, 0.25)]
+        return [
+            self._one_sided(start, wide, wide / 2, 1.4 * budget),
+            *(Strategy(wide, -low * budget, high * budget, self.roughness) for low, high in reaches),
+        ]
+
+    def _grow(self, start: Sequence[int], budget: int, strategy: Strategy) -> list[int]:
+        posterior = ColumnPosterior(self._prior, strategy.roughness, start)
+        for line in centre_out(self.size, self.centre)[: strategy.centre].tolist():
+            if line not in posterior.lines and len(posterior.lines) < budget:
+                posterior.add(line)
+        offsets = np.arange(self.size) - self.centre
+        outside = (offsets < strategy.low) | (offsets >= strategy.high)
+        while len(posterior.lines) < budget:
+            gains = posterior.gains()
+            posterior.add(int(np.nanargmax(gains - outside * (np.nanmax(gains) + 1))))
+        return posterior.lines
+
+
+def _echo_centre(kspaces: Sequence[np.ndarray]) -> int:
+    """The line where the echo peaks. A shift of a line or two is chance, and will differ in the next scan."""
+    size = len(kspaces[0])
+    turn = np.exp(2j * np.pi * frequencies(size) / size)
+    powers = [np.square(np.abs(kspace) / np.abs(kspace).max()).sum(axis=1) for kspace in kspaces]
+    shift = round(np.angle(sum(power @ turn / power.sum() for power in powers)) * size / (2 * np.pi))
+    return (size // 2 + (shift if abs(shift) > 2 else 0)) % size
+
+
+def design_mask(
+    images: Sequence[np.ndarray], lines: int = 64, phase_axis: int = 0, progress: Progress = silent
+) -> np.ndarray:
+    """A boolean (rows, cols) mask of `lines` whole lines along `phase_axis`, for centred k-space.
+
+    `images` are fully sampled (rows, cols) images. Real ones are given a smooth phase and noise first.
+    """
+    designer = Designer(images, phase_axis)
+    return line_mask(designer.design(lines, progress=progress), designer.shape, phase_axis)

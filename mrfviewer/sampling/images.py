@@ -1,0 +1,93 @@
+"""Fully sampled images to design and test masks on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.limits import shape_text
+from mrfviewer.kspace.fourier import to_image, to_kspace
+from mrfviewer.kspace.measurement import check_image_shape, intensity_scale
+
+SIMULATED_NOISE = 0.005
+SIMULATION_NOTE = "k-space is simulated from magnitude images, with a smooth phase and 0.5 % noise."
+_TRAINING, _TEST = 3, 6
+
+
+def is_magnitude(image: np.ndarray) -> bool:
+    return not np.iscomplexobj(image) or not image.imag.any()
+
+
+def with_phase_and_noise(magnitude: np.ndarray, seed: int) -> np.ndarray:
+    """A complex image as a scanner might give it. A real one has a symmetry in k-space that no scan has."""
+    random = np.random.default_rng(seed)
+    y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in magnitude.shape), indexing="ij")
+    phase = np.tensordot(random.normal(size=6), [np.ones_like(x), x, y, x * y, x * x, y * y], 1)
+    noise = random.normal(size=(*magnitude.shape, 2)).view(complex)[..., 0] / np.sqrt(2)
+    return magnitude * np.exp(1j * phase) + SIMULATED_NOISE * intensity_scale(magnitude) * noise
+
+
+def as_scanned(image: np.ndarray, name: str, seed: int) -> np.ndarray:
+    """The checked, complex form of a fully sampled image."""
+    image = np.asarray(image)
+    check_image_shape(name, image.shape)
+    if not np.isfinite(image).all():
+        raise InputError(f"{name} holds NaN or infinite values.")
+    if not image.any():
+        raise InputError(f"{name} is empty: every value is zero.")
+    if is_magnitude(image):
+        return with_phase_and_noise(image.real.astype(float), seed)
+    image = image.astype(complex)
+    _check_fully_sampled(name, to_kspace(image))
+    return image
+
+
+def _check_fully_sampled(name: str, kspace: np.ndarray) -> None:
+    """Raw data holds some true zeros and may be padded alike on both sides; any other gap is undersampling."""
+    size = np.abs(kspace) / np.abs(kspace).max()
+    held = size > 1e-6 * np.sqrt(np.mean(size**2))
+    inner, gaps = held, False
+    for _ in range(2):
+        lines = inner.any(axis=1)
+        border = min(lines.argmax(), lines[::-1].argmax(), len(lines) // 4)
+        inner = inner[border : len(lines) - border]
+        gaps |= inner.any(axis=1).mean() < 0.95
+        inner = inner.T
+    if gaps or inner.mean() < 0.6:
+        raise InputError(
+            f"{name} is already undersampled: {1 - held.mean():.0%} of its k-space is zero. "
+            "Masks are designed and judged on fully sampled scans."
+        )
+
+
+def check_same_shape(images: Sequence[np.ndarray]) -> None:
+    if not len(images):
+        raise InputError("There are no images.")
+    if len(shapes := dict.fromkeys(image.shape for image in images)) > 1:
+        raise InputError(f"The images differ in size ({', '.join(map(shape_text, shapes))}); a mask fits one.")
+
+
+def split(stack: np.ndarray) -> tuple[list[int], list[int]]:
+    """Training and test slices, spread over the well-filled part of a stack. Only a lone slice is in both."""
+    energy = np.array([np.nansum(np.abs(image), dtype=float) for image in stack])
+    filled = np.flatnonzero(energy >= 0.5 * energy.max())
+    if len(filled) < 2:
+        filled = np.sort(np.argsort(-energy)[: max(np.count_nonzero(energy), 1)][:2])
+    count = min(len(filled), _TRAINING + _TEST)
+    chosen = filled[((np.arange(count) + 0.5) / count * len(filled)).astype(int)].tolist()
+    training = chosen[1::3] or chosen
+    return training, [index for index in chosen if index not in training] or training
+
+
+def resample(image: np.ndarray, size: int | None) -> np.ndarray:
+    """The image, padded to a square field of view, on a matrix of size × size; as it is without a size."""
+    if size is None:
+        return image
+    side = max(image.shape)
+    if size > side:
+        raise InputError(f"A {shape_text(image.shape)} image is too small for a matrix of {size}.")
+    before = [side // 2 - length // 2 for length in image.shape]
+    square = np.pad(image, [(pad, side - length - pad) for pad, length in zip(before, image.shape, strict=True)])
+    kept = slice(side // 2 - size // 2, side // 2 - size // 2 + size)
+    smaller = to_image(to_kspace(square)[kept, kept]) * (size / side)
+    return np.abs(smaller) if is_magnitude(image) else smaller
