@@ -21,9 +21,8 @@ def sidecar_of(image: Path) -> Path:
     return image.with_name(f"{stem(image.name)}.json")
 
 
-def read_sidecar(image: Path) -> dict[str, Any]:
-    """The `Volume` fields that the image's sidecar gives. Nothing about the subject is kept."""
-    path = sidecar_of(image)
+def read_fields(path: Path) -> dict[str, Any]:
+    """A sidecar's fields under lower-case names; none if there is no such file."""
     if not path.exists():
         return {}
     with reading(path, "a JSON sidecar"):
@@ -32,7 +31,15 @@ def read_sidecar(image: Path) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
         if not isinstance(content, dict):
             raise ValueError("it holds no named fields")
-        fields = {key.lower(): value for key, value in content.items()}
+    return {key.lower(): value for key, value in content.items()}
+
+
+def read_sidecar(image: Path) -> dict[str, Any]:
+    """The `Volume` fields that the image's sidecar gives. Nothing about the subject is kept."""
+    path = sidecar_of(image)
+    if not (fields := read_fields(path)):
+        return {}
+    with reading(path, "a JSON sidecar"):
         settings = {}
         if (spin_echo := _times_ms(fields, "SpinEchoTime")).any():
             settings["spin_echo_ms"] = float(spin_echo[0])
