@@ -22,6 +22,8 @@ COLUMNS = 24
 _FLAT, _LEAST_NOISE = 0.007, 0.01
 # How much a difference across columns says about a pixel, given that the neighbour is uncertain too.
 _SIDEWAYS = 0.1
+# Planning for all of the measured noise crowds the lines into the centre, and raises the error.
+_NOISE_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ def training_columns(images: Sequence[np.ndarray], count: int = COLUMNS) -> Colu
     # The next scan's echo will not peak exactly where these did, so each column's is moved by up to a line.
     shifts = 2 * (np.arange(len(phase)) * 0.618034 % 1) - 1
     phase = phase * np.exp(2j * np.pi / phase.shape[1] * np.outer(shifts, frequencies(phase.shape[1])))
-    return Columns(diagonal, links, phase, max(0.4 * noise, _LEAST_NOISE), roughness, width / len(phase))
+    return Columns(diagonal, links, phase, max(_NOISE_SHARE * noise, _LEAST_NOISE), roughness, width / len(phase))
 
 
 class ColumnPrior:
@@ -122,6 +124,10 @@ class ColumnPosterior:
         for variance, pair in zip(self._variances, ((real, real), (imag, imag), (real, imag)), strict=True):
             variance -= np.einsum("cpl,cpl->cl", *pair)
         self.lines.append(line)
+
+    def line_variances(self) -> np.ndarray:
+        """The variance of each line's measurement, summed over the training columns."""
+        return (np.maximum(self._variances[0] + self._variances[1], 0) + 2 * self._noise_variance).sum(axis=0)
 
     def gains(self) -> np.ndarray:
         """Each line's information gain ½ log det(I + X₊A⁻¹X₊ᵀ/σ²), in bits per image; NaN where sampled."""

@@ -6,7 +6,7 @@ from mrfviewer.core.lanes import aligned_zeros
 from mrfviewer.core.parallel import one_blas_thread
 from mrfviewer.kspace.haar import HaarFrame
 from mrfviewer.kspace.measurement import Measurement, measure
-from mrfviewer.kspace.phase import SmoothPhase, advance
+from mrfviewer.kspace.phase import SMOOTH, SmoothPhase, advance
 
 ITERATIONS = 30
 _REWEIGH_EVERY = 3
@@ -40,21 +40,26 @@ def most_probable(data: Measurement, start: np.ndarray | None = None, iterations
     for _ in range(2):
         phase.refine(image)
     roughness, keep = 0.0, 1.0
-    last = max(0.6 * data.noise, _LEAST_THRESHOLD)
-    for step, threshold in enumerate(np.geomspace(max(_FIRST_THRESHOLD, last), last, iterations)):
+    for step in range(iterations):
         reweigh = step % _REWEIGH_EVERY == 0
         if reweigh:
             phase.refine(image, roughness)
         phase.remove(image, frame.levels[0])
         frame.analyse()
         if reweigh:
-            frame.reweigh(threshold)
             roughness = phase.roughness(frame.levels[0])
+            frame.reweigh(_threshold(step / iterations, data.noise, roughness))
             keep = _imaginary_share(roughness)
         momentum = _MOMENTUM if step < iterations - 1 else 0.0
         advance(frame.synthesise(), phase.planes, keep, momentum, previous, image)
         data.sampling.replace(image, data.zero_filled)
     return image
+
+
+def _threshold(done: float, noise: float, roughness: float) -> float:
+    """Under a smooth phase, much of what looks like noise is fine texture, and worth keeping."""
+    last = max(noise * (0.35 if roughness < SMOOTH else 0.6), _LEAST_THRESHOLD)
+    return max(_FIRST_THRESHOLD, last) ** (1 - done) * last**done
 
 
 def _imaginary_share(roughness: float) -> float:

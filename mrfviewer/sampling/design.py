@@ -1,9 +1,10 @@
 """Sequential Bayesian design of a phase-encode mask (Seeger, Nickisch, Pohmann and Schölkopf 2010)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from mrfviewer.core import parallel
 from mrfviewer.core.errors import InputError
@@ -11,21 +12,27 @@ from mrfviewer.core.progress import Progress, silent
 from mrfviewer.kspace.column_model import ColumnPosterior, ColumnPrior, training_columns
 from mrfviewer.kspace.fourier import frequencies, to_kspace
 from mrfviewer.kspace.lines import centre_out, check_budget, line_mask
+from mrfviewer.kspace.measurement import intensity_scale
 from mrfviewer.kspace.phase import SMOOTH
 from mrfviewer.kspace.reconstruction import reconstruct
 from mrfviewer.sampling.images import as_scanned, check_same_shape
 
 _JUDGING_IMAGES = 3
+_GUIDE_ROUNDS, _GUIDE_ITERATIONS, _GUIDANCE = 16, 9, 0.3
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """Take `centre` central lines, then those of most gain from `low` to `high` lines off the centre."""
+    """Take `centre` central lines, then those of most gain from `low` to `high` lines off the centre.
+
+    A `guided` strategy favours the lines where reconstructions of the training images err more than predicted.
+    """
 
     centre: int
     low: float
     high: float
     roughness: float
+    guided: bool = False
 
 
 class Designer:
@@ -44,6 +51,7 @@ class Designer:
             self._prior = ColumnPrior(training_columns(scanned))
         self.roughness = self._prior.columns.roughness
         judging = scanned[:: -(-len(scanned) // _JUDGING_IMAGES)]
+        judging = [image / intensity_scale(image) for image in judging]
         self._judging = [(to_kspace(image), np.abs(image)) for image in judging]
         self.centre = _echo_centre([kspace for kspace, _ in self._judging])
 
@@ -90,7 +98,7 @@ class Designer:
         return min(max(self.size // 20, 8), (budget + 1) // 2)
 
     def _one_sided(self, lines: Sequence[int], centre: int, short: float, long: float = np.inf) -> Strategy:
-        """Lines on the side that `lines` already favour. Mirror lines stay mirrors only while the echo stays put."""
+        """Lines on the side that `lines` favour: two sides interleave only while the echo stays put."""
         lower = sum(line - self.centre for line in lines) < -self.size / 4
         return Strategy(centre, *((-long, short) if lower else (-short, long)), self.roughness)
 
@@ -98,16 +106,16 @@ class Designer:
         centre = self._centre_block(budget)
         wide = min(round(1.4 * centre), budget)
         if self.roughness < SMOOTH:
-            sides = [(centre, centre / 2, np.inf), (wide, wide / 2, np.inf), (centre, centre / 2, 1.3 * budget)]
             return [
-                *(self._one_sided(start, *side) for side in sides),
+                replace(self._one_sided(start, centre, centre / 2), guided=True),
+                replace(self._one_sided(start, wide, wide / 2), guided=True),
+                self._one_sided(start, centre, centre / 2),
                 self._one_sided(start, centre, budget / 8, 7 * budget / 8),
-                Strategy(centre, -budget, budget, 1.0),
-                Strategy(centre, -budget / 2, budget / 2, 1.0),
+                Strategy(centre, -budget / 2, budget / 2, self.roughness),
             ]
-        reaches = [(0.5, 0.5), (0.25, 0.75), (0.75, 0.25), (0.7, 0.7), (1, 1), (0.25, 1.1), (1.1, 0.25)]
+        reaches = [(0.5, 0.5), (0.25, 0.75), (0.75, 0.25), (1, 1), (0.25, 1.2), (1.2, 0.25)]
         return [
-            self._one_sided(start, wide, wide / 2, 1.4 * budget),
+            Strategy(wide, -1.5 * budget, 1.5 * budget, self.roughness, guided=True),
             *(Strategy(wide, -low * budget, high * budget, self.roughness) for low, high in reaches),
         ]
 
@@ -117,11 +125,26 @@ class Designer:
             if line not in posterior.lines and len(posterior.lines) < budget:
                 posterior.add(line)
         offsets = np.arange(self.size) - self.centre
-        outside = (offsets < strategy.low) | (offsets >= strategy.high)
-        while len(posterior.lines) < budget:
-            gains = posterior.gains()
-            posterior.add(int(np.nanargmax(gains - outside * (np.nanmax(gains) + 1))))
+        allowed = (offsets >= strategy.low) & (offsets < strategy.high)
+        images: list[np.ndarray | None] = [None] * len(self._judging)
+        trust = np.ones(self.size)
+        for step in range(budget - len(posterior.lines)):
+            if strategy.guided and step % max(budget // _GUIDE_ROUNDS, 1) == 0:
+                trust = self._surprise(posterior, allowed, images) ** _GUIDANCE
+            scores = posterior.gains() * trust
+            posterior.add(int(np.nanargmax(scores - ~allowed * (np.nanmax(scores) + 1))))
         return posterior.lines
+
+    def _surprise(self, posterior: ColumnPosterior, allowed: np.ndarray, images: list[np.ndarray | None]) -> np.ndarray:
+        """The reconstructions' real error near each line over the model's variance. Updates `images`."""
+        mask = line_mask(posterior.lines, self._judging[0][0].shape)
+        error = np.zeros(self.size)
+        for index, (kspace, _) in enumerate(self._judging):
+            images[index] = image = reconstruct(kspace, mask, images[index], _GUIDE_ITERATIONS)
+            error += np.square(np.abs(to_kspace(image) - kspace)).sum(axis=1)
+        free = (allowed & ~mask[:, 0]).astype(float)
+        ratio, weight = ndimage.gaussian_filter1d([free * error / posterior.line_variances(), free], 3)
+        return ratio / (weight + 1e-9)
 
 
 def _echo_centre(kspaces: Sequence[np.ndarray]) -> int:

@@ -85,6 +85,7 @@ class Controls(QWidget):
             }.items()
         ):
             button = _button(name, tip)
+            button.setParent(self)
             button.setCheckable(True)
             button.setChecked(tool == PAINT)
             self.tools.addButton(button, tool)

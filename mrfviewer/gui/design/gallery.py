@@ -38,6 +38,7 @@ def _colour_bar(
 ) -> tuple[QWidget, pg.ColorBarItem]:
     bar = pg.ColorBarItem((0, top), width=8, colorMap=colours, interactive=False)
     bar.axis.setWidth(24)
+    bar.layout.setContentsMargins(0, 8, 0, 8)
     bar.getAxis("left").setLabel(title)
     bar.setImageItem(items)
     view = pg.GraphicsView()
@@ -85,7 +86,7 @@ class Gallery(QWidget):
             header = QHBoxLayout()
             header.addWidget(title)
             header.addWidget(self.figures[column], 1)
-            self.figures[column].setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+            header.setSpacing(10)
             self.figures[column].setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
             self.figures[column].setToolTip("This image's error, as a share of the image (NRMSE).")
             self._lower[column].addWidget(self.maps[column])

@@ -12,7 +12,7 @@ from mrfviewer.gui import theme
 from mrfviewer.gui.design.draft import Draft
 
 _LEFT, _TOP, _BOTTOM = 34, 20, 18
-_KSPACE_SHARE = 0.62
+_KSPACE_SHARE = 0.56
 
 
 class MaskView(QWidget):
@@ -71,10 +71,12 @@ class MaskView(QWidget):
         area = QRectF(_LEFT, _TOP, self.width() - _LEFT - 4, self.height() - _TOP - _BOTTOM)
         left = QRectF(area.x(), area.y(), round(area.width() * _KSPACE_SHARE), area.height())
         right = area.adjusted(left.width() + 4, 0, 0, 0)
-        gains = np.nan_to_num(self.gains)
-        gains[list(self.draft.lines)] = 0
+        free = np.setdiff1d(np.flatnonzero(np.isfinite(self.gains)), self.draft.lines)
+        gains = self.gains[free]
+        low, high = (gains.min(), gains.max()) if len(free) else (0, 0)
+        shares = 0.04 + 0.96 * (gains - low) / (high - low or 1)
         with QPainter(self) as painter:
-            self._paint_labels(painter, left, right, gains.max())
+            self._paint_labels(painter, left, right, f"{low:,.0f}–{high:,.0f} bits")
             painter.setClipRect(area)
             painter.fillRect(right, QColor(theme.CANVAS))
             painter.drawImage(left, self._backdrop, QRectF(0, self._first, self._backdrop.width(), self._span))
@@ -83,16 +85,16 @@ class MaskView(QWidget):
                 colour = QColor(theme.WARNING if line in self.draft.locked else theme.ACCENT)
                 colour.setAlpha(190)
                 painter.fillRect(self._row(left, line), colour)
-            for free in np.flatnonzero(gains):
-                colour = QColor(theme.TEXT if gains[free] == gains.max() else theme.MUTED)
-                painter.fillRect(self._row(right, int(free), gains[free] / gains.max()), colour)
+            for line, share in zip(free.tolist(), shares, strict=True):
+                colour = QColor(theme.TEXT) if share > 0.999 else QColor(theme.MUTED).darker(130)
+                painter.fillRect(self._row(right, line, share), colour)
             if self._hover is not None:
                 painter.fillRect(self._row(area, self._hover), QColor(255, 255, 255, 130))
 
     def _row(self, area: QRectF, line: int, share: float = 1) -> QRectF:
         return QRectF(area.x(), self.y_of(line - 0.5), area.width() * share, self._pitch)
 
-    def _paint_labels(self, painter: QPainter, left: QRectF, right: QRectF, top_gain: float) -> None:
+    def _paint_labels(self, painter: QPainter, left: QRectF, right: QRectF, gain_range: str) -> None:
         align = Qt.AlignmentFlag
         painter.setPen(QColor(theme.MUTED))
         above, below = (0, -_TOP, 0, -left.height()), (0, left.height(), 0, _BOTTOM)
@@ -100,7 +102,7 @@ class MaskView(QWidget):
         painter.drawText(left.adjusted(*above), align.AlignCenter, "Mask over k-space")
         painter.drawText(right.adjusted(*above), align.AlignCenter, "Gain")
         painter.drawText(left.adjusted(*below), align.AlignCenter, "readout")
-        painter.drawText(right.adjusted(*below), align.AlignCenter, f"0–{top_gain:,.0f} bits")
+        painter.drawText(right.adjusted(*below), align.AlignCenter, gain_range)
         step, centre = 2 ** max(int(np.log2(self._span / 6)), 0), len(self.gains) // 2
         for line in range(centre % step, len(self.gains), step):
             if left.top() + 4 <= (y := self.y_of(line)) <= left.bottom():

@@ -54,7 +54,8 @@ class Results(QWidget):
             item = QTableWidgetItem(heading)
             item.setToolTip(tip)
             table.setHorizontalHeaderItem(column, item)
-        if (across := table.horizontalHeader()) and (down := table.verticalHeader()):
+        across, down = table.horizontalHeader(), table.verticalHeader()
+        if across is not None and down is not None:
             across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
             across.setSectionResizeMode(0, QHeaderView.ResizeMode.Fixed)
             across.resizeSection(0, 130)

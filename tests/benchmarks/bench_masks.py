@@ -1,0 +1,137 @@
+"""Designed masks beside hand-made ones, and the reconstruction beside BART's.
+
+python tests/benchmarks/bench_masks.py [--only errors|speed|uncertainty] [--size N]
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+from timeit import repeat
+
+import numpy as np
+
+from mrfviewer.io.cfl import read_cfl, write_cfl
+from mrfviewer.io.slices import load_slices
+from mrfviewer.kspace.fourier import to_kspace
+from mrfviewer.kspace.lines import line_mask
+from mrfviewer.kspace.reconstruction import ITERATIONS, reconstruct
+from mrfviewer.kspace.variational import infer
+from mrfviewer.sampling.baselines import BASELINES
+from mrfviewer.sampling.comparison import Comparison
+from mrfviewer.sampling.design import Designer, design_mask
+from mrfviewer.sampling.metrics import errors
+from mrfviewer.sampling.sources import gather
+
+DATA = Path(os.environ.get("MRFVIEWER_TEST_DATA", Path(__file__).parents[3] / "shared" / "data")) / "kspace"
+
+
+def cases(size):
+    """Name: (one training image, test images, phase-encode axis)."""
+
+    def images(name, plane=None, indices=(), size=None):
+        return gather([load_slices(DATA / name, plane)], "test", indices, size).images
+
+    sagittal = images("studyforrest_t1.nii.gz", "sagittal", (125, 75, 95, 150, 170, 190), size)
+    axial = images("studyforrest_t1.nii.gz", "axial", (230, 170, 200, 255, 275, 295), size)
+    head = images("larson_se_t1_sag.mat", size=size)
+    coils = images("espirit_full.cfl", indices=range(6), size=size if size < 180 else None)
+    return {
+        "Sagittal, front–back": (sagittal[0], sagittal[1:], 1),
+        "Sagittal, head–foot": (sagittal[0], sagittal[1:], 0),
+        "Axial, left–right": (axial[0], axial[1:], 1),
+        "Axial, front–back": (axial[0], axial[1:], 0),
+        "Raw head, axis 0 (same image)": (head[0], head, 0),
+        "Raw head, axis 1 (same image)": (head[0], head, 1),
+        "Raw coils, axis 0": (coils[0], coils[1:], 0),
+        "Raw coils, axis 1": (coils[0], coils[1:], 1),
+    }
+
+
+def error_table(data):
+    print("| Images, phase encoding | Lines | L2 | ÷ low-pass | ÷ variable density | ÷ best | Best baseline |")
+    print("|---" * 7 + "|")
+    for name, (training, test, axis) in data.items():
+        comparison = Comparison(test)
+        for share in (3 / 16, 1 / 4, 3 / 8):
+            lines = round(share * training.shape[axis])
+            own = comparison.score("", [design_mask([training], lines, axis)]).mean.l2
+            others = {each: comparison.baseline(each, lines, axis).mean.l2 for each in BASELINES}
+            best = min(others, key=others.get)
+            ratios = " | ".join(f"{own / others[each]:.2f}" for each in ("Low-pass", "Variable density", best))
+            print(f"| {name} | {lines} | {own:.2f} | {ratios} | {best} |", flush=True)
+
+
+def uncertainty_table(data):
+    print("| Share of tissue within 1.645 SD | Designed | Low-pass | Variable density |\n|---|---|---|---|")
+    for name, (training, test, axis) in list(data.items())[::2]:
+        image, lines = test[0], training.shape[axis] // 4
+        kspace, tissue = to_kspace(image), np.abs(image) > 0.1 * np.abs(image).max()
+        masks = [BASELINES[each].mask(image.shape, lines, axis) for each in ("Low-pass", "Variable density")]
+        cells = []
+        for mask in (design_mask([training], lines, axis), *masks):
+            error = np.abs(np.abs(reconstruct(kspace, mask)) - np.abs(image))
+            cells.append(f"{100 * np.mean((error < 1.645 * infer(kspace, mask).sd)[tissue]):.0f} %")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def seconds(work, runs=5):
+    work()
+    return min(repeat(work, number=1, repeat=runs))
+
+
+def best_bart(image, mask):
+    """The lowest L2 error of `bart pics` over priors and weights, its setting and its time."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, array in {"k": to_kspace(image) * mask, "p": mask, "s": np.ones(mask.shape)}.items():
+            write_cfl(Path(folder, f"{name}.cfl"), array)
+
+        def run(prior):
+            command = ["bart", "pics", "-S", "-i", "100", "-R", prior, "-p", "p", "k", "s", "x"]
+            environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+            subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+
+        for kind in "WT":
+            results = []
+            for weight in (0.0003, 0.001, 0.003, 0.01, 0.03):
+                run(prior := f"{kind}:3:0:{weight}")
+                results.append((errors(read_cfl(Path(folder, "x.cfl")).squeeze(), image).l2, prior))
+            l2, prior = min(results)
+            yield l2, prior, seconds(partial(run, prior), 2)
+
+
+def speed_table(data):
+    os.environ["MRFVIEWER_THREADS"] = "1"
+    for name in ("Sagittal, front–back", "Raw head, axis 0 (same image)"):
+        training, (image, *_), axis = data[name]
+        count, kspace = training.shape[axis] // 4, to_kspace(image)
+        mask = BASELINES["Variable density"].mask(image.shape, count, axis)
+        own, result = seconds(partial(reconstruct, kspace, mask)), reconstruct(kspace, mask)
+        design = seconds(partial(design_mask, [training], count, axis), 2)
+        designer = Designer([training], axis)
+        lines = designer.design(count)
+        stroke = seconds(partial(reconstruct, kspace, line_mask(lines, image.shape, axis), result, ITERATIONS // 2))
+        suggestion = seconds(partial(designer.extend, lines, count + 1))
+        print(f"{name}: reconstruction {own * 1e3:.1f} ms, L2 {errors(result, image).l2:.2f}; design {design:.2f} s")
+        print(f"  warm reconstruction {stroke * 1e3:.1f} ms; suggestion {suggestion * 1e3:.0f} ms")
+        for l2, prior, time in best_bart(image, mask) if shutil.which("bart") else ():
+            print(f"  bart -R {prior}: L2 {l2:.2f}, {time / own:.1f}× our time; a design is {design / time:.1f} runs")
+
+
+def main():
+    tables = {"errors": error_table, "uncertainty": uncertainty_table, "speed": speed_table}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=tables)
+    parser.add_argument("--size", type=int, default=256)
+    arguments = parser.parse_args()
+    data = cases(arguments.size)
+    for name, table in tables.items():
+        if arguments.only in (None, name):
+            table(data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from PyQt6.QtCore import QPoint, Qt
+from PyQt6.QtWidgets import QMessageBox
+
+from mrfviewer.gui.design.controls import LOCK
+from mrfviewer.gui.design.gallery import UNCERTAINTY
+from mrfviewer.gui.design.panel import DesignPanel
+from mrfviewer.gui.jobs import Jobs
+from mrfviewer.phantom.brain import anatomy_slices
+
+LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
+PATIENCE = {"timeout": 60_000}
+
+
+@pytest.fixture
+def jobs(qapp):
+    jobs = Jobs()
+    yield jobs
+    jobs.close()
+
+
+@pytest.fixture
+def panel(qtbot, jobs, tmp_path):
+    """A panel that has opened three small slices and designed a mask of 12 lines."""
+    np.save(tmp_path / "head.npy", anatomy_slices(3, 48))
+    panel = DesignPanel(jobs)
+    qtbot.addWidget(panel)
+    panel.resize(1366, 700)
+    panel.show()
+    panel.open([tmp_path / "head.npy"])
+    qtbot.waitUntil(lambda: len(panel.draft.lines) > 0, **PATIENCE)
+    yield panel
+    panel.display.pause()
+
+
+def drag(qtbot, panel, first, last, button=LEFT):
+    view = panel.display.mask_view
+    start, end = (QPoint(80, round(view.y_of(line))) for line in (first, last))
+    qtbot.mousePress(view, button, pos=start)
+    qtbot.mouseMove(view, end)
+    qtbot.mouseRelease(view, button, pos=end)
+
+
+def test_optimise_pauses_resumes_and_fills_every_view(qtbot, panel):
+    button, display = panel.controls.optimise, panel.display
+    qtbot.mouseClick(button, LEFT)
+    paused = panel.draft
+    qtbot.wait(300)
+    assert (panel.draft, button.text()) == (paused, "Resume")
+    qtbot.mouseClick(button, LEFT)
+    qtbot.waitUntil(lambda: len(panel.draft.lines) == 12, **PATIENCE)
+    display.gallery.views.setCurrentIndex(UNCERTAINTY)
+    qtbot.waitUntil(lambda: display.results.table.rowCount() == 8, **PATIENCE)
+    assert all(tile.item.image.shape == (48, 48) for tile in display.gallery.images + display.gallery.maps)
+    assert np.isnan(display.mask_view.gains).sum() == 12
+    assert not panel.controls.caution.isVisible()
+
+
+def test_strokes_locks_undo_and_suggestions(qtbot, panel):
+    qtbot.mouseClick(panel.controls.clear, LEFT)
+    drag(qtbot, panel, 20, 26)
+    assert panel.draft.lines == tuple(range(20, 27))
+    qtbot.mouseClick(panel.controls.tools.button(LOCK), LEFT)
+    drag(qtbot, panel, 3, 3)
+    drag(qtbot, panel, 0, 24, RIGHT)
+    assert panel.draft.lines == (25, 26, 3)
+    qtbot.mouseClick(panel.controls.undo, LEFT)
+    assert len(panel.draft.lines) == 8
+    qtbot.mouseClick(panel.controls.suggest, LEFT)
+    qtbot.waitUntil(lambda: len(panel.draft.lines) == 9, **PATIENCE)
+    qtbot.mouseClick(panel.controls.optimise, LEFT)
+    qtbot.waitUntil(lambda: panel.draft.lines[0] == 3, **PATIENCE)
+    assert panel.draft.locked == {3}
+
+
+def test_the_budget_reads_three_ways(panel):
+    controls = panel.controls
+    controls.acceleration.setValue(3)
+    assert (controls.lines.value(), controls.scan_time.value()) == (16, 8)
+    controls.scan_time.setValue(1000)
+    assert (controls.lines.value(), controls.acceleration.value()) == (48, 1)
+
+
+def test_zoom_is_linked(panel):
+    gallery = panel.display.gallery
+    gallery.maps[2].box.setRange(xRange=(10, 20), yRange=(30, 40))
+    assert gallery.images[0].box.viewRect().center().y() == pytest.approx(35)
+
+
+def test_a_drawn_mask_is_not_dropped_unasked(qtbot, panel, tmp_path, monkeypatch):
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Cancel)
+    assert panel.may_close()
+    drag(qtbot, panel, 1, 2)
+    drawn = panel.draft.lines
+    assert not panel.may_close()
+    assert panel.export_mask(tmp_path / "mask.csv")
+    assert panel.may_close()
+    qtbot.mouseClick(panel.controls.clear, LEFT)
+    panel.open([tmp_path / "mask.csv"])
+    qtbot.waitUntil(lambda: panel.draft.lines == drawn, **PATIENCE)
+
+
+def test_a_bad_file_is_reported_and_a_lone_image_is_flagged(qtbot, jobs, panel, tmp_path):
+    session = panel.session
+    np.save(tmp_path / "bad.npy", np.full((48, 48), np.nan))
+    with qtbot.waitSignal(jobs.long.failed, **PATIENCE) as failure:
+        panel.open([tmp_path / "bad.npy"])
+    assert "bad.npy holds NaN" in failure.args[0]
+    assert panel.session is session
+    np.save(tmp_path / "one.npy", anatomy_slices(1, 32))
+    panel.open([tmp_path / "one.npy"])
+    qtbot.waitUntil(panel.controls.caution.isVisible, **PATIENCE)

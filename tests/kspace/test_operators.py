@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import pywt
+
+from mrfviewer.core.lanes import WIDTH
+from mrfviewer.kspace.fourier import fourier_rows, frequencies, to_image, to_kspace
+from mrfviewer.kspace.haar import HaarFrame, details, from_details
+from mrfviewer.kspace.measurement import LineSampling, PointSampling, noise_level
+from mrfviewer.kspace.planes import from_planes, to_planes
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=(*shape, 2)).view(complex)[..., 0]
+
+
+@pytest.mark.parametrize("size", [8, 9])
+def test_fourier_rows_are_the_centred_transform(size):
+    values = noise(size)
+    expected = np.fft.fftshift(np.fft.fft(np.fft.ifftshift(values), norm="ortho"))
+    np.testing.assert_allclose(fourier_rows(size, frequencies(size)) @ values, expected, atol=1e-12)
+    np.testing.assert_allclose(to_kspace(values, (0,)), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("sampling", [LineSampling, PointSampling])
+@pytest.mark.parametrize("shape", [(8, 8), (64, 32), (45, 70), (97, 33), (230, 40)])
+def test_sampling_replaces_exactly_the_sampled_entries(sampling, shape):
+    image, measured = noise(*shape), noise(*shape, seed=1)
+    drawn = np.random.default_rng(2).random(shape) < 0.4
+    mask = drawn if sampling is PointSampling else np.broadcast_to(drawn[:, :1], shape)
+    planes = to_planes(image)
+    sampling(mask).replace(planes, to_planes(to_image(measured * mask)))
+    expected = np.where(mask, measured, to_kspace(image))
+    np.testing.assert_allclose(to_kspace(from_planes(planes, shape[1])), expected, atol=2e-5)
+
+
+def test_details_are_the_stationary_haar_transform_with_its_adjoint():
+    image, other = noise(16, 12), noise(2, 3, 16, 12)
+    for ours, (_, (y, x, diagonal)) in zip(details(image), pywt.swt2(image, "haar", 2, norm=True)[::-1], strict=True):
+        np.testing.assert_allclose(ours, [x, y, diagonal], atol=1e-12)
+    assert np.vdot(details(image), other) == pytest.approx(np.vdot(image, from_details(other)))
+
+
+def test_the_frame_kernels_match_the_plain_transform_and_are_tight():
+    image = noise(11, 2 * WIDTH)
+    planes = to_planes(image)
+    planes[..., -WIDTH:] = planes[..., :WIDTH]
+    frame = HaarFrame(planes.shape)
+    frame.levels[0] = planes
+    weights = np.random.default_rng(1).random((2, 3, *image.shape))
+    frame.weights[:, [0, 1, 3], :, :-WIDTH] = weights
+    expected = from_details(weights * details(image))
+    np.testing.assert_allclose(from_planes(frame.weighted_gram(), 2 * WIDTH), expected, atol=1e-5)
+    frame.analyse()
+    frame.reweigh(1e-6)
+    np.testing.assert_allclose(from_planes(frame.synthesise(), 2 * WIDTH), image, atol=1e-4)
+
+
+def test_noise_is_read_from_the_data(blocks):
+    kspace = to_kspace(blocks(128, 128)) + 0.05 / np.sqrt(2) * noise(128, 128)
+    assert noise_level(kspace, np.ones(kspace.shape, bool)) == pytest.approx(0.05, rel=0.3)
