@@ -117,7 +117,7 @@ def recon(
     from mrfviewer.io.masks import read_mask
     from mrfviewer.kspace.reconstruction import reconstruct
     from mrfviewer.kspace.variational import infer
-    from mrfviewer.sampling.images import SIMULATION_NOTE
+    from mrfviewer.sampling.images import SIMULATION_NOTE, check_acquired
     from mrfviewer.sampling.sources import kspaces_to_reconstruct
 
     _check_outputs([output, sd] if sd else [output], ARRAY_SUFFIXES, [file, mask])
@@ -126,6 +126,8 @@ def recon(
     sampled = read_mask(mask, kspaces[0].shape, phase_axis).mask
     if simulated:
         note(SIMULATION_NOTE)
+    elif stack.is_kspace:
+        check_acquired(file.name, kspaces[len(kspaces) // 2], sampled)
 
     def solve(kspace: np.ndarray) -> np.ndarray:
         if len(kspaces) > 1 and not kspace[sampled].any():

@@ -136,13 +136,13 @@ def _shrinkage_factors(moments: np.ndarray, variance: float, out: np.ndarray, wo
             xx, yy = _binomial(work, col, across), _binomial(work, pitch + col, across)
             xy, diagonal = _binomial(work, 2 * pitch + col, across), _binomial(work, 3 * pitch + col, across)
             # A little of an edge's energy in every direction keeps the matrix well conditioned.
-            shared = (xx + yy) * 0.005 + variance
+            shared = (xx + yy) * 0.001 + variance
             scale = variance / ((xx + shared) * (yy + shared) - xy * xy)
             at = row * stride + col
             store(out, at, 1 - (yy + shared) * scale)
             store(out, size + at, 1 - (xx + shared) * scale)
             store(out, 2 * size + at, xy * scale)
-            store(out, 3 * size + at, 1 - variance / (2 * diagonal + (xx + yy) * 0.1 + variance))
+            store(out, 3 * size + at, 1 - variance / (2 * diagonal + (xx + yy) * 0.03 + variance))
 
 
 @kernel

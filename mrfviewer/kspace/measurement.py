@@ -9,7 +9,7 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.core.lanes import WIDTH, aligned_zeros
 from mrfviewer.core.limits import shape_text
 from mrfviewer.kspace import column_fft
-from mrfviewer.kspace.fourier import to_image
+from mrfviewer.kspace.fourier import to_image, to_kspace
 from mrfviewer.kspace.lines import holds_whole_rows
 from mrfviewer.kspace.planes import from_planes, to_planes
 
@@ -91,6 +91,13 @@ class Measurement:
     noise: float
     scale: float
     transposed: bool
+
+    def noise_given(self, planes: np.ndarray) -> float:
+        """Scattered points alias everywhere, which passes for noise until an estimate fills their gaps."""
+        if isinstance(self.sampling, LineSampling):
+            return self.noise
+        kspace = to_kspace(from_planes(planes, self.cols))
+        return min(noise_level(kspace, np.ones(kspace.shape, bool)), self.noise)
 
     def to_planes(self, image: np.ndarray) -> np.ndarray:
         return to_planes((image.T if self.transposed else image) / self.scale)

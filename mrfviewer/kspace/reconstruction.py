@@ -10,7 +10,7 @@ from mrfviewer.kspace.phase import SMOOTH, SmoothPhase, advance
 
 ITERATIONS = 30
 _REWEIGH_EVERY = 3
-_MOMENTUM = 0.8
+_MOMENTUM = 0.85
 # Thresholds, in units of bright tissue, start high and fall to the noise level or this floor.
 _FIRST_THRESHOLD, _LEAST_THRESHOLD = 0.025, 0.003
 
@@ -40,6 +40,7 @@ def most_probable(data: Measurement, start: np.ndarray | None = None, iterations
     for _ in range(2):
         phase.refine(image)
     roughness, keep = 0.0, 1.0
+    skipped = 0 if start is None else max(ITERATIONS - iterations, 0)
     for step in range(iterations):
         reweigh = step % _REWEIGH_EVERY == 0
         if reweigh:
@@ -48,7 +49,7 @@ def most_probable(data: Measurement, start: np.ndarray | None = None, iterations
         frame.analyse()
         if reweigh:
             roughness = phase.roughness(frame.levels[0])
-            frame.reweigh(_threshold(step / iterations, data.noise, roughness))
+            frame.reweigh(_threshold((skipped + step) / (skipped + iterations), data.noise_given(image), roughness))
             keep = _imaginary_share(roughness)
         momentum = _MOMENTUM if step < iterations - 1 else 0.0
         advance(frame.synthesise(), phase.planes, keep, momentum, previous, image)

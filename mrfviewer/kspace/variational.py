@@ -44,11 +44,12 @@ class GaussianFit:
         self._frame, self._zero = HaarFrame(shape), aligned_zeros(*shape)
         self.phase = SmoothPhase(shape, data.cols)
         start = most_probable(data)
+        noise = data.noise_given(start)
         for _ in range(5):
             self.phase.refine(start)
         self.phase.remove(start, start)
         self.mean = from_planes(start, shape[2] - WIDTH)
-        self.data_precision = 2 / max(data.noise, _LEAST_NOISE) ** 2
+        self.data_precision = 2 / max(noise, _LEAST_NOISE) ** 2
         self._phase_strength = 1 - self.phase.roughness(start)
         self.detail_variance: np.ndarray | float = 0.5 / self.data_precision
         self.imag_variance: np.ndarray | float = 1 / self.data_precision

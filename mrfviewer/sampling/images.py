@@ -60,6 +60,17 @@ def _check_fully_sampled(name: str, kspace: np.ndarray) -> None:
         )
 
 
+def check_acquired(name: str, kspace: np.ndarray, mask: np.ndarray) -> None:
+    """Refuse a mask that would read the gaps of an undersampled scan as measured zeros."""
+    held = kspace != 0
+    gaps = held[mask].mean() < 0.4
+    for axis in (0, 1):
+        lines = np.flatnonzero(held.any(axis))
+        gaps |= len(lines) and (mask.all(axis) & ~held.any(axis))[lines[0] : lines[-1]].any()
+    if gaps and held.any():
+        raise InputError(f"{name} is already undersampled, and the mask reads k-space that it does not hold.")
+
+
 def check_same_shape(images: Sequence[np.ndarray]) -> None:
     if not len(images):
         raise InputError("There are no images.")

@@ -33,6 +33,8 @@ def test_design_recon_and_compare(cli, head):
     assert cli("recon", "raw.npy", "--mask", "mask.csv", "-o", "out.npy", "--sd", "sd.npy")[0] == 0
     assert error(np.load("out.npy"), head) < 0.12
     assert np.load("sd.npy").min() > 0
+    np.save("other.npy", np.roll(mask, 1, axis=0))
+    assert "already undersampled" in cli("recon", "raw.npy", "--mask", "other.npy", "-o", "out.npy")[2]
     scores = json.loads(cli("compare", "head.npy", "--mask", "mask.npy", "--json")[1])
     assert [row["mask"] for row in scores[:2]] == ["mask.npy", "Low-pass"]
     assert scores[0]["l2"] < scores[1]["l2"]

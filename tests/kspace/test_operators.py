@@ -56,5 +56,5 @@ def test_the_frame_kernels_match_the_plain_transform_and_are_tight():
 
 
 def test_noise_is_read_from_the_data(blocks):
-    kspace = to_kspace(blocks(128, 128)) + 0.05 / np.sqrt(2) * noise(128, 128)
+    kspace = to_kspace(np.pad(blocks(128, 128), 64)) + 0.05 / np.sqrt(2) * noise(256, 256)
     assert noise_level(kspace, np.ones(kspace.shape, bool)) == pytest.approx(0.05, rel=0.3)

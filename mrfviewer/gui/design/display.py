@@ -36,10 +36,10 @@ class Display(QWidget):
         self._settle.setSingleShot(True)
         self._settle.setInterval(_SETTLE_MS)
         self._settle.timeout.connect(self._study)
-        self.gallery.changed.connect(lambda: self._wanted and self.refresh(*self._wanted))
+        self.gallery.changed.connect(lambda: self.refresh(*self._wanted) if self._wanted else None)
 
     def refresh(self, session: Session, lines: tuple[int, ...], index: int) -> None:
-        if self._wanted and self._wanted[0] is not session:
+        if not self._wanted or self._wanted[0] is not session:
             self._drawing = False
         self._wanted = session, lines, index
         self.pause()
@@ -52,6 +52,11 @@ class Display(QWidget):
         """Free the lane of slow work, until the next `refresh`."""
         self._settle.stop()
         self._lane.cancel("design-study")
+
+    def rest(self) -> None:
+        """Start no more work, until the next `refresh`."""
+        self._wanted = None
+        self.pause()
 
     def _draw(self) -> None:
         if not (drawn := self._wanted):
@@ -74,7 +79,7 @@ class Display(QWidget):
             yield partial(self.gallery.show_picture, 0, session.picture(session.mask(lines), index, warm=True))
         else:
             yield from (partial(self.gallery.show_picture, column, None) for column in range(len(COLOURS)))
-        if self._wanted and self._wanted[1] == lines:
+        if (wanted := self._wanted) and wanted[1] == lines:
             yield partial(self.mask_view.show_gains, session.designer.gains(lines))
 
     def _study(self) -> None:

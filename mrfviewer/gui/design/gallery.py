@@ -114,6 +114,7 @@ class Gallery(QWidget):
         plot.plot(pen=colour)
         plot.setLabels(bottom="Distance, pixels", left="% of peak")
         plot.setYRange(0, 100)
+        plot.getAxis("left").setWidth(42)
         plot.setMouseEnabled(y=False)
         plot.hideButtons()
         return plot

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from PyQt6.QtCore import QSignalBlocker, QTimer, pyqtSignal
+from PyQt6.QtGui import QHideEvent, QShowEvent
 from PyQt6.QtWidgets import QFileDialog, QHBoxLayout, QMessageBox, QWidget
 
 from mrfviewer.core.errors import InputError
@@ -115,6 +116,14 @@ class DesignPanel(QWidget):
             buttons.Save,
         )
         return answer == buttons.Discard or (answer == buttons.Save and self._choose_export())
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        """Out of sight, leave the quick lane to the other workspace."""
+        self._animation.stop()
+        self.display.rest()
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        self._show_draft()
 
     def _choose_training(self) -> None:
         if names := QFileDialog.getOpenFileNames(self, "Training images", "", _IMAGE_FILTER)[0]:

@@ -31,7 +31,7 @@ def panel(qtbot, jobs, tmp_path):
     panel.open([tmp_path / "head.npy"])
     qtbot.waitUntil(lambda: len(panel.draft.lines) > 0, **PATIENCE)
     yield panel
-    panel.display.pause()
+    panel.hide()
 
 
 def drag(qtbot, panel, first, last, button=LEFT):
