@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from mrfviewer import __version__
-from mrfviewer.cli import maps, masks
+from mrfviewer.cli import files, maps, masks
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(files.commands)
 app.add_typer(maps.commands)
 app.add_typer(masks.commands)
 

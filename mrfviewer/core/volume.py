@@ -4,6 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+# DICOM and ParaVision count towards the left and the back. The matrix is its own inverse.
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
 
 @dataclass(frozen=True, eq=False)
 class Volume:
@@ -20,6 +23,8 @@ class Volume:
     side_known: bool = True
     simulated: bool = False
     notes: tuple[str, ...] = ()
+    # The UID of the source series, which only a DICOM export may write.
+    dicom_series: str | None = field(default=None, repr=False)
 
     @property
     def grid(self) -> tuple[int, ...]:

@@ -1,43 +1,79 @@
 """NIfTI-1, NIfTI-2 and Analyze."""
 
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip, isal_zlib
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from mrfviewer.core.errors import InputError, reading
 from mrfviewer.core.limits import check_size
+from mrfviewer.core.parallel import chunks
 from mrfviewer.core.volume import Volume
 from mrfviewer.io.sidecar import read_sidecar, write_sidecar
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_CHUNK_VALUES = 2**18
+_KIND = "a NIfTI image"
+_SIDE_UNKNOWN = b"side unknown"
+
+
+def _opened(path: Path) -> Any:
+    # nibabel logs each header field that it mends, which tells a reader of maps nothing.
+    with reading(path, _KIND), nib.imageglobals.LoggingOutputSuppressor():
+        return nib.load(path, mmap=False)
+
+
+def shape_of(path: Path) -> tuple[int, ...]:
+    return _usual(_opened(path).shape)
+
+
+def _usual(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Three axes at least, and no idle ones at the end."""
+    while len(shape) > 3 and shape[-1] == 1:
+        shape = shape[:-1]
+    return shape + (1,) * (3 - len(shape))
 
 
 def read(path: Path) -> Volume:
-    with reading(path, "a NIfTI image"):
-        # nibabel logs each header field that it mends, which tells a reader of maps nothing.
-        with nib.imageglobals.LoggingOutputSuppressor():
-            image = nib.load(path, mmap=False)
+    image = _opened(path)
+    with reading(path, _KIND):
         check_size(path.name, image.shape)
         if not all(image.shape):
             raise InputError(f"{path.name} holds no voxels.")
-        try:
-            data = _values(image)
-        except (EOFError, OSError) as error:
-            raise InputError(f"{path.name} is cut short or damaged: it holds less than its header says.") from error
         placement = _placement(image, path.name)
-    data = data.reshape(data.shape + (1,) * (3 - data.ndim))
+        try:
+            data = _values(image.dataobj)
+        except FileNotFoundError:
+            raise
+        except (EOFError, OSError, isal_zlib.error) as error:
+            raise InputError(f"{path.name} is cut short or damaged: it holds less than its header says.") from error
+    data = data.reshape(_usual(data.shape), order="F")
     return Volume(data, name=path.name, **placement, **read_sidecar(path))
 
 
-def _values(image: Any) -> np.ndarray:
-    stored = image.get_data_dtype()
-    if stored.names:
-        return structured_to_unstructured(np.asarray(image.dataobj), np.float32)
-    with np.errstate(over="ignore"):
-        return np.asarray(image.dataobj, np.complex64 if stored.kind == "c" else np.float32)
+def _values(stored: Any) -> np.ndarray:
+    """Inflate, convert and scale a cache-sized run at a time, so that only the result takes memory."""
+    if stored.dtype.names:
+        return structured_to_unstructured(np.asarray(stored), np.float32)
+    values = np.empty(prod(stored.shape), np.complex64 if stored.dtype.kind == "c" else np.float32)
+    scaled = (stored.slope, stored.inter) != (1, 0)
+    buffer = None if stored.dtype == values.dtype and not scaled else np.empty(_CHUNK_VALUES, stored.dtype)
+    opener: Any = igzip.open if stored.file_like.lower().endswith(".gz") else open
+    with opener(stored.file_like, "rb") as file, np.errstate(over="ignore", invalid="ignore"):
+        file.seek(stored.offset)
+        for part in chunks(len(values), _CHUNK_VALUES):
+            run = values[part] if buffer is None else buffer[: part.stop - part.start]
+            if file.readinto(run.view(np.uint8)) != run.nbytes:
+                raise EOFError
+            if buffer is not None:
+                values[part] = run * np.float64(stored.slope) + stored.inter if scaled else run
+        # The checksum is tested only on reaching the end.
+        file.read(1)
+    return values.reshape(stored.shape, order="F")
 
 
 def _placement(image: Any, name: str) -> dict[str, Any]:
@@ -52,7 +88,8 @@ def _placement(image: Any, name: str) -> dict[str, Any]:
     affine[:3] *= _MM_PER_UNIT.get(header.get_xyzt_units()[0], 1)
     return {
         "affine": affine,
-        "side_known": bool(header["sform_code"] or header["qform_code"]),
+        "side_known": bool(header["sform_code"] or header["qform_code"])
+        and _SIDE_UNKNOWN not in header["descrip"].item(),
         "notes": tuple(notes),
     }
 
@@ -61,9 +98,14 @@ def write(path: Path, volume: Volume, fields: dict[str, Any]) -> None:
     """Write the image, under a fresh header that can carry no identifier, and its sidecar."""
     image = nib.Nifti1Image(volume.data, volume.affine)
     image.header.set_xyzt_units("mm")
-    if volume.simulated:
-        image.header["descrip"] = b"simulated"
-    if not volume.side_known:
+    image.header["descrip"] = b", ".join([b"simulated"] * volume.simulated + [_SIDE_UNKNOWN] * (not volume.side_known))
+    # The transform is left out only where readers would make up the same one; else the image would move.
+    if not volume.side_known and np.allclose(volume.affine, image.header.get_base_affine()):
         image.set_sform(None, code=0)
-    image.to_filename(path)
+    with path.open("wb") as file:
+        if path.suffix.lower() == ".gz":
+            with igzip.IGzipFile("", "wb", 1, file, mtime=0) as compressed:
+                image.to_stream(compressed)
+        else:
+            image.to_stream(file)
     write_sidecar(path, volume, fields)

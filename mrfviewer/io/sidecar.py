@@ -45,7 +45,7 @@ def read_sidecar(image: Path) -> dict[str, Any]:
             settings["spin_echo_ms"] = float(spin_echo[0])
         # The frequency is measured, while the field strength is nominal: 3 T is often 2.89 T.
         if (megahertz := _numbers(fields, "ImagingFrequency")).any():
-            settings["field_T"] = round(float(megahertz[0]) * 2e6 * pi / GAMMA_RAD_PER_S_T, 2)
+            settings["field_T"] = field_from_frequency(megahertz[0])
         elif (tesla := _numbers(fields, "MagneticFieldStrength")).any():
             settings["field_T"] = float(tesla[0])
         echoes = _times_ms(fields, "EchoTimes" if "echotimes" in fields else "EchoTime")
@@ -54,6 +54,10 @@ def read_sidecar(image: Path) -> dict[str, Any]:
         "settings": settings,
         "simulated": fields.get("simulated") is True,
     }
+
+
+def field_from_frequency(megahertz: float) -> float:
+    return round(float(megahertz) * 2e6 * pi / GAMMA_RAD_PER_S_T, 2)
 
 
 def _numbers(fields: dict[str, Any], key: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, fields, replace
+from itertools import chain
 from math import isfinite, nan
 from pathlib import Path
 from typing import Literal
@@ -102,13 +103,16 @@ def write_statistics(
     path: Path, rows: Iterable[Statistics | tuple[Sequence[str], Statistics]], leading: Sequence[str] = ()
 ) -> None:
     """Write a tidy CSV. With `leading` column names, each row is (their values, statistics)."""
+    pairs = (((), row) if isinstance(row, Statistics) else row for row in rows)
+    write_table(path, (*leading, *COLUMNS), ((*first, *astuple(row), row.verdict) for first, row in pairs))
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a `.csv` or a `.tsv` in which text stays text."""
     # Without the byte-order mark, Excel garbles µm.
     with atomic(path) as target, target.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_cell, (*leading, *COLUMNS)))
-        for row in rows:
-            first, figures = ((), row) if isinstance(row, Statistics) else row
-            writer.writerow(map(_cell, (*first, *astuple(figures), figures.verdict)))
+        writer = csv.writer(file, "excel-tab" if path.suffix.lower() == ".tsv" else "excel")
+        writer.writerows(map(_cell, row) for row in chain([header], rows))
 
 
 def _cell(value: object) -> object:

@@ -1,0 +1,116 @@
+"""What a file leaves open, as a question, and the answers to such questions."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.protocol import Positive
+
+# The stored values that span one turn of phase, in each unit.
+PHASE_TURNS = {
+    "radians": 6.283185307179586,
+    "milliradians": 6283.185307179586,
+    "degrees": 360.0,
+    "12-bit": 4096.0,
+    "13-bit": 8192.0,
+    "16-bit": 65536.0,
+}
+_OPTIONS_IN_MESSAGE = 12
+
+
+class Choices(BaseModel):
+    """`axes` has a letter for each stored axis: x, y, z, or t for echoes and frames. Lists may be given as text."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    series: str | None = None
+    variable: str | None = None
+    axes: str | None = None
+    voxel_size_mm: Annotated[tuple[Positive, ...], Field(min_length=3, max_length=3)] | None = None
+    echo_times_ms: Annotated[tuple[Positive, ...], Field(min_length=1)] | None = None
+    phase: Path | None = None
+    imaginary: Path | None = None
+    phase_unit: str | None = None
+
+    def changed(self, **answers: Any) -> Self:
+        """A validated copy with other answers."""
+        try:
+            return self.model_validate(self.model_dump() | answers)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{flag(str(first['loc'][0]))}: {first['msg'].removeprefix('Value error, ')}.") from None
+
+    @field_validator("voxel_size_mm", "echo_times_ms", mode="before")
+    @classmethod
+    def _from_text(cls, value: Any, info: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        parts = re.split(r",?\s*[;x×]\s*|,?\s+", value.strip(" []()"))
+        # Commas part the numbers unless something else does, and then they are decimal.
+        parts = parts[0].split(",") if len(parts) == 1 else [part.replace(",", ".") for part in parts]
+        return parts * 3 if len(parts) == 1 and info.field_name == "voxel_size_mm" else [part for part in parts if part]
+
+    @field_validator("axes")
+    @classmethod
+    def _check_axes(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        letters = re.sub(r"[\s,]", "", value.lower())
+        if not set("xy") <= set(letters) <= set("xyzt") or len(set(letters)) < len(letters):
+            raise ValueError("name each stored axis once, with x, y, z and t (for echoes or frames), as in xyzt")
+        return letters
+
+    @field_validator("phase_unit")
+    @classmethod
+    def _check_unit(cls, value: str | None) -> str | None:
+        if value is not None and value.lower() not in PHASE_TURNS:
+            raise ValueError(f"it must be one of {', '.join(PHASE_TURNS)}")
+        return value and value.lower()
+
+
+def flag(field: str) -> str:
+    """The command line's name for a field of `Choices`."""
+    return "--" + field.removesuffix("_mm").removesuffix("_ms").replace("_", "-")
+
+
+@dataclass(eq=False)
+class Question(InputError):
+    """Reading goes on once `field` of `Choices` is set to the first cell of one of `rows`; `guess` is such a cell."""
+
+    field: str
+    prompt: str
+    columns: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    guess: str
+
+    def __str__(self) -> str:
+        options = [f"{key} ({', '.join(filter(None, rest))})" for key, *rest in self.rows[:_OPTIONS_IN_MESSAGE]]
+        more = f"; and {len(self.rows) - len(options)} more" if len(self.rows) > len(options) else ""
+        return f"{self.prompt} Give {flag(self.field)} with one of: {'; '.join(options)}{more}."
+
+    def answered(self, choices: Choices, value: str) -> Choices:
+        return choices.changed(**{self.field: value})
+
+
+def pick(
+    field: str,
+    wanted: str | None,
+    owner: str,
+    columns: Sequence[str],
+    rows: Mapping[str, Sequence[str]],
+    guess: str = "",
+) -> str:
+    """The key of `rows` that is `wanted`, or the only one; otherwise a `Question`."""
+    if wanted in rows:
+        return str(wanted)
+    matches = [key for key in rows if wanted is None or key.lower() == wanted.strip().lower()]
+    if len(matches) == 1:
+        return matches[0]
+    prompt = f"{owner} holds several images." if wanted is None else f"{owner} has no {field} {wanted!r}."
+    table = [(key, *cells) for key, cells in rows.items()]
+    raise Question(field, prompt, (field.capitalize(), *columns), table, guess or table[0][0])

@@ -1,0 +1,52 @@
+"""NIfTI series, also where each echo has a file of its own, as BIDS and dcm2niix write them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.limits import check_size
+from mrfviewer.core.volume import Volume
+from mrfviewer.io import nifti
+from mrfviewer.io.choices import Choices
+from mrfviewer.io.names import without_echo
+from mrfviewer.io.sidecar import read_sidecar
+
+
+def read(path: Path, choices: Choices) -> Volume:
+    return read_echoes(echo_files(path), choices)
+
+
+def echo_files(path: Path) -> list[Path]:
+    """The files that are opened along with `path`, itself included."""
+    name = without_echo(path.name)
+    if name == path.name or not name.lower().endswith((".nii", ".nii.gz")) or not path.is_file():
+        return [path]
+    files = sorted(each for each in path.parent.iterdir() if each.name != name == without_echo(each.name))
+    # Outside BIDS, two numbered files are the images of a field map, which are looked at one by one.
+    enough = len(files) >= (2 if "_echo-" in path.name.lower() else 3)
+    return files if enough and len(nifti.shape_of(path)) <= 3 else [path]
+
+
+def read_echoes(files: Sequence[Path], choices: Choices) -> Volume:
+    """One series, in the order of the sidecars' echo times; or of the files' numbers, if the user gives the times."""
+    if len(files) == 1:
+        return nifti.read(files[0])
+    files = sorted(files, key=lambda file: (len(file.name), file.name))
+    name, stated = without_echo(files[0].name), [read_sidecar(file).get("echo_times_ms") for file in files]
+    times = np.array([each[0] if each is not None and len(each) == 1 else np.nan for each in stated])
+    if np.isfinite(times).all() and len(set(times)) == len(times):
+        files = [files[index] for index in np.argsort(times)]
+    elif not choices.echo_times_ms:
+        raise InputError(f"Each echo file of {name} needs its own EchoTime in a JSON sidecar; or give --echo-times.")
+    first = nifti.read(files[0])
+    check_size(name, (*first.data.shape, len(files)))
+    data = np.empty((*first.data.shape, len(files)), first.data.dtype, order="F")
+    for index, file in enumerate(files):
+        echo = nifti.read(file) if index else first
+        if (echo.data.shape, echo.data.dtype) != (first.data.shape, data.dtype) or not echo.shares_grid(first):
+            raise InputError(f"{file.name} and {first.name} are not echoes of one scan: their voxels differ.")
+        data[..., index] = echo.data
+    return replace(first, data=data, name=name, echo_times_ms=np.sort(times))
