@@ -15,6 +15,10 @@ class Parameter:
     # The unit of written maps, and the factor that leads to it, where BIDS asks for another.
     stored_as: tuple[str, float] | None = None
 
+    @property
+    def is_relaxation_time(self) -> bool:
+        return self.logarithmic and self.unit == "ms"
+
 
 PARAMETERS = {
     parameter.name: parameter

@@ -8,14 +8,10 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QColor, QPalette
 from PyQt6.QtWidgets import QApplication, QLabel
 
-CANVAS = "#0a0c0f"
-PANEL = "#15181d"
-CONTROL = "#232830"
-LINE = "#323945"
-TEXT = "#dde2e9"
-MUTED = "#8e98a6"
-ACCENT = "#55b6ee"
-WARNING = "#f0b449"
+from mrfviewer.render import palette as colours
+from mrfviewer.render.palette import ACCENT, CANVAS, CONTROL, LINE, MUTED, PANEL, TEXT, WARNING
+
+__all__ = ["ACCENT", "CANVAS", "CONTROL", "LINE", "MUTED", "PANEL", "TEXT", "WARNING", "apply_theme", "label"]
 
 
 def apply_theme(application: QApplication) -> None:
@@ -35,7 +31,7 @@ def apply_theme(application: QApplication) -> None:
         palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(MUTED).darker(140))
     application.setPalette(palette)
     sheet = Template((files("mrfviewer.resources") / "style.qss").read_text("utf-8"))
-    application.setStyleSheet(sheet.substitute(globals()))
+    application.setStyleSheet(sheet.substitute(vars(colours)))
     pg.setConfigOptions(background=PANEL, foreground=MUTED, antialias=True, imageAxisOrder="row-major")
 
 

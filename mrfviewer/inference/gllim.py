@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
@@ -9,10 +10,12 @@ from numpy.typing import ArrayLike
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress, silent
-from mrfviewer.inference import inversion
+from mrfviewer.inference.atlas import Atlas
 from mrfviewer.inference.components import Components
 from mrfviewer.inference.free_scale import FreeScale
+from mrfviewer.inference.inversion import Inverter
 from mrfviewer.inference.mixture import Mixture
+from mrfviewer.inference.summary import SUMMARIES
 from mrfviewer.inference.training import Covariance, train
 from mrfviewer.inference.warp import Warp
 
@@ -27,6 +30,7 @@ class Gllim:
     components: Components
     warp: Warp | None = None
     free_scale: FreeScale | None = None
+    atlas: Atlas | None = None
 
     @classmethod
     def fit(
@@ -67,6 +71,10 @@ class Gllim:
         """L, the number of parameters."""
         return len(self.warp.values) if self.warp else self.components.centres.shape[1]
 
+    @cached_property
+    def _inverter(self) -> Inverter:
+        return Inverter(self)
+
     def invert(
         self, observed: ArrayLike, noise: ArrayLike = 0.0, levels: Sequence[float] = (), progress: Progress = silent
     ) -> "Posterior":
@@ -86,12 +94,12 @@ class Gllim:
             raise InputError("noise is a standard deviation: it cannot be negative or NaN.")
         if not all(0 < level < 1 for level in levels):
             raise InputError("A probability level lies between 0 and 1.")
-        results = inversion.invert(
-            self.components, self.size, self.warp, self.free_scale, signals, sds, levels, progress
-        )
+        results = self._inverter(signals, sds, levels, progress)
         if len(unusable := np.flatnonzero(~np.isfinite(results[1]))):
             results[:, unusable] = np.nan
-        mean, sd, spread, *quantiles = results[2:].reshape(self.size, 3 + len(levels), -1).transpose(1, 2, 0)
+        mean, sd, spread, density, *quantiles = (
+            results[2:].reshape(self.size, SUMMARIES + len(levels), -1).transpose(1, 2, 0)
+        )
         if not self.warp:
             origin, unit = (moment[: self.size].astype(np.float32) for moment in self.components.parameter_moments)
             sd *= unit
@@ -99,7 +107,7 @@ class Gllim:
                 values *= unit
                 values += origin
         known = {round(level, 9): values for level, values in zip(levels, quantiles, strict=True)}
-        return Posterior(mean, sd, spread, results[1], results[0], self, signals, sds, known)
+        return Posterior(mean, sd, spread, density, results[1], results[0], self, signals, sds, known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +115,14 @@ class Posterior:
     """`mean`, `sd` and `spread` are (N, L); `chi_square` and `log_evidence` are (N,).
 
     `spread` is the posterior's SD over the prior's; for a bounded model, on the scale where the prior is uniform.
+    `density_at_mean` (N, L), in units of 1/SD, comes with quantiles or bounds, and is NaN otherwise.
     `chi_square` has D degrees of freedom where model and noise are right.
     """
 
     mean: np.ndarray
     sd: np.ndarray
     spread: np.ndarray
+    density_at_mean: np.ndarray
     chi_square: np.ndarray
     log_evidence: np.ndarray
     _model: Gllim = field(repr=False)
@@ -128,6 +138,12 @@ class Posterior:
         if not {low, high} <= self._quantiles.keys():
             self._quantiles.update(self._model.invert(self._observed, self._noise, (low, high))._quantiles)
         return self._quantiles[low], self._quantiles[high]
+
+    def quantile(self, level: float) -> np.ndarray:
+        """(N, L)."""
+        if (level := round(level, 9)) not in self._quantiles:
+            self._quantiles.update(self._model.invert(self._observed, self._noise, (level,))._quantiles)
+        return self._quantiles[level]
 
     def mixture(self, row: int) -> Mixture:
         """One row's whole posterior."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-MAX_RANK = 40
+MAX_RANK = 56
 # The share of an average entry's energy that compression may drop.
 _LOST_ENERGY = 4e-6
 _SAMPLE = 4096

@@ -1,7 +1,8 @@
 """From one tile's component posteriors to its means, SDs and quantiles.
 
 `scores` is (K + 1, 2 + 2L, WIDTH): each component's log-weight and χ², then each parameter's mean and variance.
-`results` is (2 + (3 + Q) L, voxels): log-evidence and χ², then each parameter's mean, SD, spread and quantiles.
+`results` is (2 + (SUMMARIES + Q) L, voxels): log-evidence and χ², then each parameter's mean, SD, spread,
+density at the mean, and quantiles.
 """
 
 from typing import NamedTuple
@@ -28,6 +29,7 @@ from mrfviewer.core.lanes import (
 )
 from mrfviewer.inference.warp import NODES, REACH
 
+SUMMARIES = 4
 # Components with less of a voxel's weight than this take no part in its quantiles.
 _SLIGHT = 1e-4
 
@@ -54,9 +56,11 @@ class Scratch(NamedTuple):
 
 
 @inline
-def take_moments(scores: np.ndarray, best: Lanes, request: Request, results: np.ndarray, first: int) -> None:
+def take_moments(
+    scores: np.ndarray, count: int, best: Lanes, request: Request, results: np.ndarray, first: int
+) -> None:
     """Turn log-weights into weights, the largest being one, and write evidence, χ², means and SDs."""
-    count, stride, voxels = len(scores) - 1, scores.shape[1] * WIDTH, results.shape[1]
+    stride, voxels = scores.shape[1] * WIDTH, results.shape[1]
     total, misfit = splat(0), splat(0)
     for k in range(count):
         weight = exp(load(scores, k * stride) - best)
@@ -74,29 +78,31 @@ def take_moments(scores: np.ndarray, best: Lanes, request: Request, results: np.
         for k in range(count):
             gap = load(scores, k * stride + at) - mean
             variance += load(scores, k * stride) * (gap * gap + load(scores, k * stride + at + WIDTH))
-        row = (2 + i * (3 + len(request.levels))) * voxels + first
+        row = (2 + i * (SUMMARIES + len(request.levels))) * voxels + first
         store(results, row, mean)
         store(results, row + voxels, sqrt(variance / total))
         store(results, row + 2 * voxels, sqrt(variance / total))
+        store(results, row + 3 * voxels, np.nan)
 
 
 @kernel
-def take_details(scratch: Scratch, request: Request, results: np.ndarray, first: int) -> None:
+def take_details(scratch: Scratch, scored: int, request: Request, results: np.ndarray, first: int) -> None:
     """After `take_moments`: write the quantiles, and carry everything through the warp if there is one."""
     scores, chosen, voxels = scratch.scores, scratch.chosen, results.shape[1]
-    count = _choose(scratch)
+    count = _choose(scratch, scored)
     for i in range(scores.shape[1] // 2 - 1):
         for j in range(count):
             places = load(chosen, 4 * j * WIDTH)
             store(chosen, (4 * j + 2) * WIDTH, gather(scores, (2 + 2 * i) * WIDTH, places))
             store(chosen, (4 * j + 3) * WIDTH, 1 / sqrt(gather(scores, (3 + 2 * i) * WIDTH, places)))
-        row = (2 + i * (3 + len(request.levels))) * voxels + first
+        row = (2 + i * (SUMMARIES + len(request.levels))) * voxels + first
         mean, sd = load(results, row), load(results, row + voxels)
+        store(results, row + 3 * voxels, sd * _distribution(chosen, count, mean)[1])
         for q in range(len(request.levels)):
             value = _quantile(chosen, count, mean, sd, request.levels[q], request.deviates[q])
             if len(request.tables):
                 value = _look_up(request.tables, 2 * i, value)
-            store(results, row + (3 + q) * voxels, value)
+            store(results, row + (SUMMARIES + q) * voxels, value)
         if len(request.tables):
             for table in range(2):
                 centre, width = _warped_moments(chosen, count, mean, request.tables, 2 * i + table)
@@ -106,13 +112,13 @@ def take_details(scratch: Scratch, request: Request, results: np.ndarray, first:
 
 
 @inline
-def _choose(scratch: Scratch) -> int:
+def _choose(scratch: Scratch, scored: int) -> int:
     """List each lane's weighty components, with weights that sum to one; return the longest list's length."""
     scores, chosen, counts = scratch
-    count, stride = len(scores) - 1, scores.shape[1] * WIDTH
+    stride = scores.shape[1] * WIDTH
     for lane in range(WIDTH):
         counts[lane] = 0
-    for k in range(count):
+    for k in range(scored):
         if any_less(_SLIGHT, load(scores, k * stride)):
             for lane in range(WIDTH):
                 chosen[np.uint64(counts[lane]), 0, lane] = k * stride + lane
@@ -122,7 +128,7 @@ def _choose(scratch: Scratch) -> int:
         longest = max(longest, counts[lane])
     for lane in range(WIDTH):
         for j in range(counts[lane], longest):
-            chosen[j, 0, lane] = count * stride
+            chosen[j, 0, lane] = (len(scores) - 1) * stride
     total = splat(0)
     for j in range(longest):
         weight = gather(scores, 0, load(chosen, 4 * j * WIDTH))
@@ -134,22 +140,30 @@ def _choose(scratch: Scratch) -> int:
 
 
 @inline
+def _distribution(chosen: np.ndarray, count: int, value: Lanes) -> tuple[Lanes, Lanes]:
+    """The mixture's distribution function and density."""
+    below, density = splat(0), splat(1e-20)
+    for j in range(count):
+        weight, sharpness = load(chosen, (4 * j + 1) * WIDTH), load(chosen, (4 * j + 3) * WIDTH)
+        z = (value - load(chosen, (4 * j + 2) * WIDTH)) * sharpness
+        height = 0.3989422804 * exp(-0.5 * z * z)
+        # Abramowitz and Stegun 26.2.17.
+        t = 1 / (1 + 0.2316419 * absolute(z))
+        series = 0.31938153 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429)))
+        tail = height * t * series
+        below += weight * if_less(z, 0, tail, 1 - tail)
+        density += weight * height * sharpness
+    return below, density
+
+
+@inline
 def _quantile(chosen: np.ndarray, count: int, mean: Lanes, sd: Lanes, level: float, deviate: float) -> Lanes:
     """Newton's method on the mixture's distribution function, inside Cantelli's bounds."""
     low, high = mean - sd * np.sqrt((1 - level) / level), mean + sd * np.sqrt(level / (1 - level))
     value, tolerance = mean + sd * deviate, 0.01 * min(level, 1 - level) + 1e-6
     for _ in range(24):
-        excess, density = splat(-level), splat(1e-20)
-        for j in range(count):
-            weight, sharpness = load(chosen, (4 * j + 1) * WIDTH), load(chosen, (4 * j + 3) * WIDTH)
-            z = (value - load(chosen, (4 * j + 2) * WIDTH)) * sharpness
-            height = 0.3989422804 * exp(-0.5 * z * z)
-            # Abramowitz and Stegun 26.2.17.
-            t = 1 / (1 + 0.2316419 * absolute(z))
-            series = 0.31938153 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429)))
-            tail = height * t * series
-            excess += weight * if_less(z, 0, tail, 1 - tail)
-            density += weight * height * sharpness
+        below, density = _distribution(chosen, count, value)
+        excess = below - level
         low, high = if_less(excess, 0, value, low), if_less(excess, 0, high, value)
         step = value - excess / density
         fallback = if_less(tolerance, absolute(excess), 0.5 * (low + high), value)

@@ -1,7 +1,7 @@
 """From a case to its maps, a run of voxels at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from typing import Any, get_args
 
@@ -10,37 +10,25 @@ import numpy as np
 from mrfviewer import __version__
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.gesfidse import Gesfidse
-from mrfviewer.core.parallel import chunks, one_blas_thread, stream
+from mrfviewer.core.parallel import chunks, one_blas_thread, run, stream
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.core.protocol import Protocol
 from mrfviewer.core.volume import Volume
 from mrfviewer.inference.gllim import Posterior
-from mrfviewer.inference.mixture import Mixture
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.mapping.case import Case, Method, settle
-from mrfviewer.mapping.maps import POOR_FIT, Maps
+from mrfviewer.mapping.maps import EDGE, POOR_FIT, Maps
 from mrfviewer.mapping.model import LEVELS, Estimates, Model
 from mrfviewer.mapping.pair import Pair
 from mrfviewer.mapping.rivals import RIVALS, SIMULATED_ENTRIES, Rival
-from mrfviewer.mapping.scan import Curve, Rows, Scan, chi_square_median
+from mrfviewer.mapping.scan import Rows, Scan, chi_square_median
 from mrfviewer.mapping.series import Series
-from mrfviewer.mapping.sources import dictionary_for, model_for
+from mrfviewer.mapping.sources import dictionary_for, model_for, snr_step
+from mrfviewer.mapping.voxel import Inspection
 from mrfviewer.render.reslice import resample
 
 _CHUNK_VOXELS = 8192
 _CHUNK_VALUES = 2**22
-
-
-@dataclass(frozen=True, eq=False)
-class Inspection:
-    """One voxel's whole posterior. `norm` turns the mixture's scale, if it has one, into the map's."""
-
-    model: Model
-    estimates: Estimates
-    mixture: Mixture
-    curve: Curve
-    misfit: float
-    norm: float
 
 
 class Fit:
@@ -63,10 +51,16 @@ class Fit:
             self._protocols = [
                 protocol.for_slice(z) if protocol and simulated else protocol for z in range(case.series.grid[2])
             ]
-            self._models = {each: model_for(case, each, magnitude, progress) for each in dict.fromkeys(self._protocols)}
-            self.model = self._models[self._protocols[0]]
-            progress("Measuring noise", 0)
-            self.scan.calibrate(self)
+            # A single series shows its noise only against a model, which may then prove too coarse for it.
+            step = 0.0
+            while step < snr_step(self.scan.snr):
+                step = snr_step(self.scan.snr)
+                self._models = {
+                    each: model_for(case, each, magnitude, step, progress) for each in dict.fromkeys(self._protocols)
+                }
+                self.model = self._models[self._protocols[0]]
+                progress("Measuring noise", 0)
+                self.scan.calibrate(self)
             self._widening = 1.0
             self._widening = self._scan_widening()
             self._rivals = {each: self._rival(each, progress) for each in self._models if case.method in RIVALS}
@@ -87,19 +81,28 @@ class Fit:
 
     def run(self, progress: Progress = silent, first_slice: int = 0) -> Iterator[None]:
         """Yield whenever more of `maps` is filled, starting at one slice and working outwards."""
-        slices, samples = self.case.series.grid[2], self.case.series.data.size // self.scan.size
-        area, size = self.scan.size // slices, max(256, min(_CHUNK_VOXELS, _CHUNK_VALUES // samples))
-        if len(self._models) == 1:
-            parts = chunks(self.scan.size, size)
-        else:
-            parts = [
-                slice(z * area + part.start, z * area + part.stop) for z in range(slices) for part in chunks(area, size)
-            ]
-        parts.sort(key=lambda part: abs((part.start + part.stop) / 2 / area - first_slice - 0.5))
+        area = self.scan.size // self.case.series.grid[2]
+        parts = sorted(self._parts(), key=lambda part: abs((part.start + part.stop) / 2 / area - first_slice - 0.5))
         for done, _ in enumerate(stream(self._fill, parts), 1):
             progress("Fitting", done / len(parts))
             yield
         self._judge()
+
+    def quantiles(self, name: str, levels: tuple[float, ...], progress: Progress = silent) -> dict[float, np.ndarray]:
+        """Maps of one parameter's posterior quantiles."""
+        maps = {level: np.full_like(self.maps.misfit, np.nan) for level in levels}
+
+        def fill(part: slice) -> None:
+            model = self._models[self._protocol_at(part.start)]
+            if len((rows := self.scan.rows(part, model)).voxels):
+                posterior, norms = self._final(rows, model, levels)[:2]
+                column = model.names.index(name)
+                factor = norms[:, 0] if column == model.scale_column else 1
+                for level, values in maps.items():
+                    values.ravel("F")[rows.voxels] = posterior.quantile(level)[:, column] * factor
+
+        run(fill, self._parts(), progress, "Computing probabilities")
+        return maps
 
     def inspect(self, voxel: tuple[int, ...]) -> Inspection | None:
         """None where the voxel is not fitted."""
@@ -108,19 +111,28 @@ class Fit:
         rows = self.scan.rows(np.array([index]), model)
         if not len(rows.voxels):
             return None
-        noise, misfit = self._widened(rows, model, self._invert(rows, model, self._widening)[0])
-        posterior, norms = self._invert(rows, model, noise, LEVELS)
+        posterior, norms, misfit = self._final(rows, model, LEVELS)
         mixture = posterior.mixture(0)
         fitted, fitted_sd = (each[: len(each) - len(model.given)] * norms[0] for each in mixture.predicted())
         if np.iscomplexobj(rows.signals):
             fitted, fitted_sd = [1, 1j] @ fitted.reshape(2, -1), fitted_sd.reshape(2, -1).mean(axis=0)
         curve = self.scan.curve(rows, model, fitted, fitted_sd)
-        return Inspection(
-            model, model.estimates(posterior, norms), mixture, curve, float(misfit[0]), float(norms[0, 0])
-        )
+        return Inspection(model, model.estimates(posterior, norms), mixture, curve, float(misfit[0]))
 
     def _protocol_at(self, voxel: Any) -> Protocol | None:
         return self._protocols[voxel * len(self._protocols) // self.scan.size]
+
+    def _parts(self) -> list[slice]:
+        """Runs of voxels that each have one model."""
+        size = max(256, min(_CHUNK_VOXELS, _CHUNK_VALUES * self.scan.size // self.case.series.data.size))
+        span = self.scan.size // (len(self._protocols) if len(self._models) > 1 else 1)
+        starts = range(0, self.scan.size, span)
+        return [slice(start + part.start, start + part.stop) for start in starts for part in chunks(span, size)]
+
+    def _final(self, rows: Rows, model: Model, levels: tuple[float, ...]) -> tuple[Posterior, np.ndarray, np.ndarray]:
+        """The posterior under each voxel's widened noise, the norms divided out, and the misfit."""
+        widening, misfit = self._widened(rows, model, self._invert(rows, model, self._widening)[0])
+        return *self._invert(rows, model, widening, levels), misfit
 
     def _rival(self, protocol: Protocol | None, progress: Progress) -> Rival:
         model, sample = self.central(self.scan.sample)
@@ -199,6 +211,8 @@ class Fit:
             "Scale": "free" if model.gllim.free_scale else "fixed",
             "Protocol": protocol and protocol.model_dump() | {"ranges": protocol.priors},
             "Assumed": [key for key, origin in origins.items() if origin == "assumed"],
+            "EdgeOfRange": model.prior_quantiles([EDGE, 1 - EDGE]),
+            "SNR": round(scan.snr, 1),
             "NoiseWidening": round(self._widening, 3),
         }
         notes = [*(note for volume in case.volumes for note in volume.notes), *notes, *scan.notes]
@@ -254,7 +268,7 @@ def _scan_of(case: Case, protocol: Protocol | None, given: dict[str, np.ndarray]
 
 
 def _ranging_over(protocol: Protocol, given: dict[str, np.ndarray]) -> Protocol:
-    """The protocol, with a range for each given map that covers its values, in round steps so that models are shared."""
+    """The protocol, with a range for each given map that covers it, in round steps so that models are shared."""
     ranges = dict(protocol.ranges)
     for name, values in given.items():
         if name not in protocol.bounds:

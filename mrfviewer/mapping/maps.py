@@ -19,14 +19,20 @@ from mrfviewer.io.volumes import stem
 # A reduced χ² above this is a poor fit. Stricter limits flag half of a healthy brain.
 POOR_FIT = 4.0
 
+# Within this share of the prior from either end, an estimate may be held there by the range alone.
+EDGE = 0.015
+
 LAYERS = {
     "value": "estimate",
     "sd": "posterior standard deviation",
     "p05": "5th percentile of the posterior",
     "p95": "95th percentile of the posterior",
     "confidence": "confidence: 1 − posterior SD / prior SD, on the scale where the prior is uniform",
+    "ambiguous": "1 where the estimate lies between separate solutions, else 0",
     "closedform": "closed-form estimate",
 }
+
+UNITLESS = ("confidence", "ambiguous")
 
 
 @dataclass(eq=False)
@@ -44,6 +50,11 @@ class Maps:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def edges(self) -> dict[str, list[float]]:
+        """For each parameter, the estimates below and above which it is at the edge of the model's range."""
+        return self.record.get("EdgeOfRange", {})
+
     def __getitem__(self, key: str | tuple[str, str]) -> np.ndarray:
         return self.layers[(key, "value") if isinstance(key, str) else key]
 
@@ -53,9 +64,9 @@ class Maps:
         files = [(f"{prefix}_misfit", self.misfit, 1.0, {"Units": "1", "Description": "Reduced χ² of the fit"})]
         for (name, layer), values in self.layers.items():
             parameter = next(each for each in self.parameters if each.name == name)
-            unit, factor = ("1", 1.0) if layer == "confidence" else parameter.stored_as or (parameter.unit, 1.0)
+            unit, factor = ("1", 1.0) if layer in UNITLESS else parameter.stored_as or (parameter.unit, 1.0)
             label = "" if layer == "value" else f"desc-{layer}_"
-            fields = {"Units": unit, "Description": f"{parameter.title}, {LAYERS[layer]}"}
+            fields = {"Units": unit, "Parameter": name, "Description": f"{parameter.title}, {LAYERS[layer]}"}
             files.append((f"{prefix}_{label}{self._suffix(parameter)}map", values, factor, fields))
         blank = replace(self.reference, echo_times_ms=None, settings={})
         record = self.record | {"Notes": self.warnings + self.notes}

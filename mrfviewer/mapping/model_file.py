@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfviewer.core.errors import InputError, reading
 from mrfviewer.core.protocol import make_protocol
+from mrfviewer.inference.atlas import Atlas
 from mrfviewer.inference.components import Components
 from mrfviewer.inference.free_scale import FreeScale
 from mrfviewer.inference.gllim import Gllim
@@ -29,6 +30,8 @@ def save_model(model: Model, path: Path) -> None:
     }
     arrays = asdict(gllim.components) | {
         "warp": gllim.warp and gllim.warp.values,
+        "links": gllim.atlas and gllim.atlas.links,
+        "starts": gllim.atlas and gllim.atlas.starts,
         "subspace": model.subspace and model.subspace.basis,
         "expansion": model.expansion,
         "echo_times_ms": model.echo_times_ms,
@@ -46,7 +49,12 @@ def load_model(path: Path) -> Model:
         components = Components(*(arrays[field.name].astype(float) for field in fields(Components)))
         free_scale = FreeScale(**said["free_scale"]) if said["free_scale"] else None
         model = Model(
-            Gllim(components, Warp(arrays["warp"]), free_scale),
+            Gllim(
+                components,
+                Warp(arrays["warp"]),
+                free_scale,
+                Atlas(arrays["links"].astype(int), arrays["starts"].astype(int)),
+            ),
             tuple(said["names"]),
             tuple(said["units"]),
             said["samples"],
@@ -74,6 +82,9 @@ def _check(model: Model) -> None:
         and warp.values.shape == (len(model.names), NODES)
         and len(model.units) == len(model.names) <= size
         and (not scale or 0 < scale.samples <= samples)
+        and (atlas := model.gllim.atlas)
+        and (len(atlas.links), atlas.links.ndim, atlas.starts.ndim) == (count, 2, 1)
+        and all(0 <= each.min() <= each.max() < count for each in (atlas.links, atlas.starts))
         and parts.weights.min() > 0
         and parts.roots.size
     ):

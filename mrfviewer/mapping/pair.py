@@ -40,6 +40,7 @@ class Pair(Scan):
         self._magnitude = [is_magnitude(table) for table in tables]
         self.sample = self.bright_sample(tables[0][:, 0], protocol.sample_count)
         self._noise = [echoes.noise_level(table[self.sample], protocol) for table in tables]
+        self.snr = float(np.median(tables[0][self.sample, 0])) / self._noise[0]
         self._tables = [tables[0], self._aligned(*tables)]
         self.gain = 1.0
         rows = self.rows(self.sample)

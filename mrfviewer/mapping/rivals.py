@@ -7,7 +7,8 @@ import numpy as np
 
 from mrfviewer.core.dictionary import Dictionary
 from mrfviewer.core.progress import Progress
-from mrfviewer.mapping.model import Model, as_measured
+from mrfviewer.mapping.model import Model
+from mrfviewer.mapping.model_training import as_measured
 from mrfviewer.mapping.scan import Rows
 
 # From a run of voxels and their given maps to (n, parameters), in the order of the model's names.

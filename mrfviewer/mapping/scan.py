@@ -53,6 +53,8 @@ class Scan(ABC):
         self.reference = reference
         self.mask = None if mask is None else mask.ravel("F")
         self.size = int(np.prod(reference.grid))
+        # The typical voxel's peak signal over its noise SD, once known.
+        self.snr = 0.0
         self.notes: list[str] = []
         self.record: dict[str, Any] = {}
 

@@ -74,6 +74,7 @@ class Series(Scan):
         """Take the noise from the residual, not the background, so that it covers artefacts too."""
         if not self._noise_given:
             model, sample = fit.central(self.sample)
+            self.noise = 0.0
             rows = self.rows(sample, model)
             if not len(rows.voxels):
                 raise InputError(f"{self.reference.name} has NaN or infinite frames in every voxel.")
@@ -88,6 +89,7 @@ class Series(Scan):
                 self._noise_from_fit(fit, model, sample, signal, rows.outside_freedom)
             self.mask = mask
         self.record["NoiseSD"] = self.noise
+        self.snr = float(np.nanmedian(np.abs(self._table[self.sample]).max(axis=1))) / self.noise
 
     def _noise_from_fit(self, fit: "Fit", model: Model, sample: np.ndarray, signal: float, outside: int) -> None:
         """By bisection, the noise at which the median voxel's χ² is as expected."""

@@ -1,6 +1,7 @@
 """The dictionary and the model for a case, simulated and trained on demand."""
 
 from dataclasses import replace
+from math import prod
 
 from mrfviewer.core.dictionary import Dictionary
 from mrfviewer.core.errors import InputError
@@ -8,8 +9,9 @@ from mrfviewer.core.progress import Progress
 from mrfviewer.core.protocol import Protocol
 from mrfviewer.mapping.cache import cached
 from mrfviewer.mapping.case import Case, with_basis
-from mrfviewer.mapping.model import TRAINING_ENTRIES, Model, Recipe, train_model
+from mrfviewer.mapping.model import Model
 from mrfviewer.mapping.model_file import load_model, save_model
+from mrfviewer.mapping.model_training import SNR_STEPS, Recipe, train_model
 from mrfviewer.physics.sequences import make_dictionary
 
 
@@ -24,16 +26,20 @@ def dictionary_for(case: Case, protocol: Protocol | None, entries: int, progress
     return with_basis(dictionary, case.basis)
 
 
-def model_for(case: Case, protocol: Protocol | None, magnitude: bool, progress: Progress) -> Model:
+def snr_step(snr: float) -> float:
+    return next((step for step in SNR_STEPS if snr <= step), SNR_STEPS[-1])
+
+
+def model_for(case: Case, protocol: Protocol | None, magnitude: bool, snr: float, progress: Progress) -> Model:
     source = case.source
     if isinstance(source, Model):
         _check_model(source, case, magnitude)
         return source
-    length = case.series.data.size // case.series.data[..., 0].size if case.series.data.ndim == 4 else 0
+    length = prod(case.series.data.shape[3:])
     coefficients = case.basis is not None or (
         isinstance(source, Dictionary) and source.basis is not None and source.signals.shape[1] == length
     )
-    recipe = Recipe(case.free_scale, magnitude and not coefficients, tuple(case.given))
+    recipe = Recipe(case.free_scale, magnitude and not coefficients, tuple(case.given), snr_step(snr))
     inputs: list[object] = [recipe, bool(case.pre), case.basis]
     if isinstance(source, Dictionary):
         inputs += vars(source).values()
@@ -42,7 +48,7 @@ def model_for(case: Case, protocol: Protocol | None, magnitude: bool, progress: 
         inputs += [protocol.model_dump_json(exclude={"ranges"}), protocol.priors]
 
     def train() -> Model:
-        return train_model(dictionary_for(case, protocol, TRAINING_ENTRIES, progress), recipe, progress)
+        return train_model(dictionary_for(case, protocol, recipe.entries, progress), recipe, progress)
 
     return cached("model", inputs, train, save_model, load_model)
 

@@ -1,0 +1,1 @@
+"""Labelled pictures and reports, painted with QtGui, on screen or off."""

@@ -1,0 +1,159 @@
+"""Paints a scene. The screen, figures and reports all come through here."""
+
+from math import ceil
+
+import numpy as np
+from PyQt6.QtCore import QPointF, QRectF
+from PyQt6.QtGui import QColor, QPainter
+
+from mrfviewer.figures.drawing import CENTRE, LEFT, RIGHT, draw_argb, draw_lines, marks, outline, write
+from mrfviewer.figures.scene import FOOTER, GAP, Scene, Tile, arrange
+from mrfviewer.render import palette
+from mrfviewer.render.colours import SHADES
+from mrfviewer.render.layers import Picture, Scale, pictures, scale_of
+from mrfviewer.render.text import quantity, round_step, tick_label, ticks
+
+# Each flag is a short stroke in its voxel, with a direction and a colour of its own.
+_FLAGS = {
+    "edge of range": ((0.25, 0.5, 0.75, 0.5), "#5ff0ff"),
+    "several solutions": ((0.5, 0.25, 0.5, 0.75), "#ffffff"),
+    "poor fit": ((0.1, 0.9, 0.9, 0.1), "#ff4d4d"),
+}
+_LEAST_MARK_PIXELS = 3.0
+
+
+def paint_scene(painter: QPainter, scene: Scene, box: QRectF, cursor: bool = True) -> list[Tile]:
+    painter.fillRect(box, QColor(palette.CANVAS))
+    tiles = arrange(scene, box)
+    for number, tile in enumerate(tiles):
+        layer = tile.layer.under if tile.layer.under and not scene.view.overlay else tile.layer
+        scale = scale_of(layer, scene.view)
+        painter.save()
+        painter.setClipRect(tile.area)
+        _slice(painter, tile)
+        if cursor:
+            _cursor(painter, tile)
+        _sides(painter, tile)
+        if number == 0:
+            _ruler(painter, tile)
+        painter.restore()
+        _header(painter, tile, scale, cursor)
+        if tile.bar:
+            _colour_bar(painter, tile.bar, scale)
+    _legend(painter, tiles, QRectF(box.left() + 2 * GAP, box.bottom() - FOOTER, box.width() - 4 * GAP, FOOTER))
+    return tiles
+
+
+def _slice(painter: QPainter, tile: Tile) -> None:
+    scene, plane = tile.scene, tile.plane
+    box = tile.transform.mapRect(QRectF(-0.5, -0.5, *plane.shape[:2]))
+
+    def stroke(ends: np.ndarray, mask: np.ndarray, colour: str, width: float = 1) -> None:
+        size = box.width() / mask.shape[1], box.height() / mask.shape[0]
+        draw_lines(painter, ends * (size * 2) + (box.left(), box.top()) * 2, colour, width)
+
+    def annotate(picture: Picture) -> None:
+        every = ceil(_LEAST_MARK_PIXELS * picture.colours.shape[1] / box.width() - 0.25)
+        for mask, (mark, colour) in zip(
+            (picture.at_edge, picture.ambiguous, picture.poor_fit), _FLAGS.values(), strict=True
+        ):
+            if mask is not None:
+                stroke(marks(mask, mark, max(every, 1)), mask, colour)
+        if picture.outlined is not None:
+            stroke(outline(picture.outlined), picture.outlined, palette.TEXT)
+
+    for picture in pictures(tile.layer, scene.view, plane, tile.index):
+        draw_argb(painter, box, picture.colours)
+        annotate(picture)
+    if scene.regions is not None:
+        labels = plane.cutter(scene.reference.affine, scene.reference.grid, tile.index)(scene.regions, 0)
+        for label in np.unique(labels[labels > 0]).tolist():
+            ends = outline(labels == label)
+            stroke(ends, labels, palette.CANVAS, 3)
+            stroke(ends, labels, palette.region_colour(label), 1.6)
+
+
+def _cursor(painter: QPainter, tile: Tile) -> None:
+    column, row, index = tile.plane.place(tile.scene.cursor)
+    if index == tile.index:
+        centre = tile.transform.map(QPointF(column, row))
+        gap = max(3.0, tile.transform.m11() / 2 + 1)
+        arms = np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
+        ends = np.hstack([arms * gap, arms * (gap + 7)]) + (centre.x(), centre.y()) * 2
+        draw_lines(painter, ends, palette.CANVAS, 3)
+        draw_lines(painter, ends, "#ffffff")
+
+
+def _sides(painter: QPainter, tile: Tile) -> None:
+    area, (x, y) = tile.area, (tile.area.center().x(), tile.area.center().y())
+    # The labels keep to the picture where the tile is wider than it.
+    half = min(area.width() / 2 - 8, tile.scene.extent_mm(tile.plane)[0] * tile.pixels_per_mm / 2 + 6)
+    places = (x - half, y), (x + half, y), (x, area.top() + 8), (x, area.bottom() - 8)
+    for label, (across, down) in zip(tile.plane.edges, places, strict=False):
+        box, sideways = QRectF(across - 9, down - 7, 18, 14), label in "RL"
+        if sideways or area.height() > 150:
+            painter.fillRect(box.adjusted(3, 0, -3, 0), QColor(10, 12, 15, 170))
+            write(painter, box, label, palette.TEXT if sideways else palette.MUTED, CENTRE, 11, sideways)
+
+
+def _ruler(painter: QPainter, tile: Tile) -> None:
+    length_mm = round_step(min(tile.area.width() / 9, 40) / tile.pixels_per_mm)
+    left, y = tile.area.left() + 8, tile.area.bottom() - 4
+    draw_lines(painter, np.array([[left, y, left + length_mm * tile.pixels_per_mm, y]]), palette.TEXT, 2)
+    write(painter, QRectF(left, y - 16, 70, 14), f"{length_mm:g} mm", palette.MUTED, size=10)
+
+
+def _header(painter: QPainter, tile: Tile, scale: Scale, cursor: bool) -> None:
+    scene, layer, box = tile.scene, tile.layer, tile.header.adjusted(8, 2, -8, 0)
+    if scene.view.layout != "grid":
+        current = tile.index == scene.cursor[tile.plane.axes[2]] and scene.view.layout == "lightbox"
+        name = tile.plane.name if scene.view.layout == "planes" else "Slice"
+        write(painter, box, f"{name} {tile.index + 1}", palette.ACCENT if current and cursor else palette.MUTED)
+        return
+    chosen = cursor and layer is scene.selected
+    used = write(painter, box, scale.title, palette.ACCENT if chosen else palette.TEXT, size=13, bold=True)
+    box = box.adjusted(used + 8, 0, 0, 0)
+    if layer.caption:
+        write(painter, box, layer.caption, palette.WARNING, RIGHT, 10)
+    elif layer.frames > 1:
+        write(painter, box, f"{min(scene.view.frame + 1, layer.frames)} of {layer.frames}", palette.MUTED, RIGHT)
+    elif cursor and layer.is_map and scale.key == layer.key:
+        write(painter, box, quantity(layer.value_at(scene.world_mm(scene.cursor), 0), scale.unit), align=RIGHT, size=12)
+    elif layer.is_map and layer.parameter.title != scale.title:
+        write(painter, box, layer.parameter.title, palette.MUTED, RIGHT)
+
+
+def _colour_bar(painter: QPainter, box: QRectF, scale: Scale) -> None:
+    """With confidence faded in, the bar has two dimensions: value along it, and confidence up it."""
+    unit = write(painter, QRectF(box.left(), box.top() - 1, box.width(), 14), scale.unit, palette.TEXT, RIGHT)
+    strip = QRectF(box.left(), box.top(), box.width() - unit - 6 * bool(unit), 12)
+    draw_argb(painter, strip, (scale.table[::-1] if scale.mode == "fade" else scale.table[-1:])[:, :SHADES])
+    low, high = scale.window
+    for value in ticks(low, high, int(strip.width() / 34)):
+        x = strip.left() + (value - low) / (high - low) * strip.width()
+        draw_lines(painter, np.array([[x, strip.bottom(), x, strip.bottom() + 2]]), palette.MUTED)
+        write(painter, QRectF(x - 30, strip.bottom() + 2, 60, 14), tick_label(value), palette.MUTED, CENTRE, 10)
+
+
+def _legend(painter: QPainter, tiles: list[Tile], box: QRectF) -> None:
+    scene = tiles[0].scene
+    view, layers = scene.view, [tile.layer for tile in tiles]
+    about = [scale_of(layers[0], view).title] if view.layout != "grid" else []
+    about += ["Simulated data"] * scene.reference.simulated + ["Sides unknown"] * (not tiles[0].plane.edges)
+    used = write(painter, box, " · ".join(about), palette.WARNING if view.layout == "grid" else palette.TEXT, RIGHT)
+    entries: list[tuple[str, str, tuple | None]] = []
+    if any(scale_of(layer, view).mode in ("fade", "threshold") for layer in layers):
+        doubt = "uncertain" if view.confidence == "fade" else f"confidence below {view.least_confidence:.0%}"
+        entries.append((doubt, palette.UNCERTAIN, None))
+    if any(layer.misfit is not None for layer in layers):
+        entries += [(text, palette.CONTROL, flag) for text, flag in reversed(_FLAGS.items())] * view.flags
+        entries.append(("not fitted", palette.CANVAS, None))
+    x = box.left()
+    for text, fill, flag in entries:
+        swatch = QRectF(x, box.center().y() - 5, 10, 10)
+        painter.fillRect(swatch.adjusted(-1, -1, 1, 1), QColor(palette.LINE))
+        painter.fillRect(swatch, QColor(fill))
+        if flag:
+            draw_lines(painter, np.array([flag[0]]) * 10 + (x, swatch.top()) * 2, flag[1], 1.5)
+        room = QRectF(x + 15, box.top(), max(box.right() - used - x - 20, 0), box.height())
+        x += 29 + write(painter, room, text, palette.MUTED, LEFT)

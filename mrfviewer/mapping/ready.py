@@ -1,0 +1,100 @@
+"""Maps that were made before, by mrfviewer or by another tool."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfviewer.core.errors import InputError, reading
+from mrfviewer.core.parameters import PARAMETERS, Parameter, describe
+from mrfviewer.core.volume import Volume
+from mrfviewer.io.sidecar import MAX_BYTES, sidecar_of
+from mrfviewer.io.volumes import load_volume, stem
+from mrfviewer.mapping.maps import LAYERS, UNITLESS, Maps
+
+_OURS = re.compile(r"(?P<scan>.*?)_(?:desc-(?P<desc>[^_]+)_)?(?:(?P<name>[^_]+)map|misfit)", re.IGNORECASE)
+_KNOWN = {name.lower(): name for name in PARAMETERS}
+# No tissue's relaxation time is this many seconds, and no scan resolves one of so few milliseconds.
+_SECONDS_OR_MS = 8.0
+
+
+def identify(path: Path) -> tuple[str, str, str] | None:
+    """The scan, parameter and layer that a file's name gives; the misfit has no parameter. None if it is no map."""
+    name = stem(path.name)
+    if match := _OURS.fullmatch(name):
+        desc, parameter = match["desc"] or "value", match["name"] or ""
+        scan = match["scan"] if desc in LAYERS else f"{match['scan']}_{desc}"
+        return scan, _KNOWN.get(parameter.lower(), parameter), desc if desc in LAYERS else "value"
+    # "T1" and "PD" alone usually name a weighted image, not a map.
+    for word in re.split(r"[^a-z0-9]+", name.lower()):
+        if word in ("bvf", "vsi", "sto2") or (word.endswith("map") and word[:-3] in _KNOWN):
+            return name, _KNOWN[word.removesuffix("map")], "value"
+    return None
+
+
+def companions(path: Path) -> list[Path]:
+    """The files beside an estimate that hold its uncertainty and its misfit."""
+    scan, name, _ = identify(path) or ("", "", "")
+    siblings = [
+        each for each in sorted(path.parent.iterdir()) if each.name.startswith(scan) and stem(each.name) != each.name
+    ]
+    wanted = {(scan, name, layer) for layer in LAYERS if layer != "closedform"} | {(scan, "", "value")}
+    return [each for each in siblings if identify(each) in wanted]
+
+
+def load_maps(paths: list[Path], load: Callable[[Path], Volume] = load_volume) -> Maps:
+    """One scan's maps, in the project's units."""
+    reference, record, misfit = None, {}, None
+    parameters: dict[str, Parameter] = {}
+    layers = {}
+    for path in paths:
+        if not (identity := identify(path)):
+            continue
+        volume, fields, (_, name, layer) = load(path), _fields(path), identity
+        if volume.data.size != np.prod(volume.grid):
+            raise InputError(f"{path.name} is named like a map, but is a series.")
+        if reference and not reference.shares_grid(volume):
+            raise InputError(f"{path.name} is not on the grid of {reference.name}.")
+        values = np.asfortranarray(volume.data.real.reshape(volume.grid))
+        if str(fields.get("GeneratedBy")).startswith("mrfviewer"):
+            record = {key: value for key, value in fields.items() if key not in ("Units", "Description", "Parameter")}
+        if not name:
+            misfit = values
+        else:
+            name = str(fields.get("Parameter", name))
+            if layer not in UNITLESS:
+                parameters[name], values = _in_our_units(name, values, fields.get("Units"))
+            layers[name, layer] = values
+        reference = reference or replace(volume, data=values)
+    if not reference:
+        raise InputError("None of these files is a map.")
+    misfit = np.full(reference.grid, np.nan, np.float32, order="F") if misfit is None else misfit
+    ordered = sorted(parameters.values(), key=lambda each: [*PARAMETERS, each.name].index(each.name))
+    layers = {key: values for key, values in layers.items() if key[0] in parameters}
+    return Maps(reference, tuple(ordered), layers, misfit, record, [str(note) for note in record.get("Notes", ())])
+
+
+def _fields(path: Path) -> dict[str, Any]:
+    sidecar = sidecar_of(path)
+    with reading(sidecar, "a JSON sidecar"):
+        return (
+            dict(json.loads(sidecar.read_bytes())) if sidecar.exists() and sidecar.stat().st_size <= MAX_BYTES else {}
+        )
+
+
+def _in_our_units(name: str, values: np.ndarray, unit: object) -> tuple[Parameter, np.ndarray]:
+    known = describe(name)
+    if isinstance(unit, str):
+        if known.stored_as and unit == known.stored_as[0]:
+            return known, values / np.float32(known.stored_as[1])
+        return describe(name, unit), values
+    if not known.is_relaxation_time:
+        return known, values
+    # Other tools mark the background with a time that cannot be, and do not all keep to the seconds of BIDS.
+    values = np.where(values > 0, values, np.float32(np.nan))
+    in_seconds = np.isfinite(values).any() and np.nanmedian(values) < _SECONDS_OR_MS
+    return known, np.asfortranarray(values * np.float32(1000 if in_seconds else 1))

@@ -1,0 +1,116 @@
+"""One voxel's posterior, laid out for reading."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfviewer.core.parameters import Parameter
+from mrfviewer.inference.mixture import Mixture
+from mrfviewer.mapping.maps import POOR_FIT
+from mrfviewer.mapping.model import Estimates, Model
+from mrfviewer.mapping.scan import Curve
+from mrfviewer.mapping.statistics import NOT_DETERMINED, UNDETERMINED_SD_RATIO
+from mrfviewer.render.text import number, quantity
+
+_CELLS, _JOINT_CELLS = 240, 48
+# Two peaks are separate solutions if the density between them falls below this share of the lower one.
+_VALLEY = 0.35
+_LEAST_MODE = 0.05
+
+
+class Mode(NamedTuple):
+    value: float
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """`posterior` and `prior` are the probabilities of cells that are equally wide on the parameter's own axis."""
+
+    parameter: Parameter
+    index: int
+    value: float
+    low: float
+    high: float
+    confidence: float
+    logarithmic: bool
+    edges: np.ndarray
+    posterior: np.ndarray
+    prior: np.ndarray
+
+    @property
+    def modes(self) -> list[Mode]:
+        """The separate solutions, likeliest first."""
+        steps = np.diff(np.pad(self.posterior, 1))
+        peaks = np.flatnonzero((steps[:-1] > 0) & (steps[1:] <= 0))
+        peaks = peaks[self.posterior[peaks] > 1e-3 * self.posterior.max()].tolist()
+        while len(peaks) > 1:
+            depths = [self.posterior[a:b].min() / self.posterior[[a, b]].min() for a, b in pairwise(peaks)]
+            if max(depths) < _VALLEY:
+                break
+            pair = peaks[int(np.argmax(depths)) :][:2]
+            peaks.remove(min(pair, key=lambda peak: self.posterior[peak]))
+        cuts = [0, *(a + int(self.posterior[a:b].argmin()) for a, b in pairwise(peaks)), len(self.posterior)]
+        centres = (self.edges[1:] + self.edges[:-1]) / 2
+        parts = [(self.posterior[a:b], centres[a:b]) for a, b in pairwise(cuts)]
+        modes = [
+            Mode(float(mass @ at / mass.sum()), float(mass.sum())) for mass, at in parts if mass.sum() >= _LEAST_MODE
+        ]
+        return sorted(modes, key=lambda mode: -mode.probability)
+
+    def headline(self) -> str:
+        return f"{quantity(self.value, self.parameter.unit)} ({number(self.low)}–{number(self.high)})"
+
+    def remark(self) -> str:
+        """What the headline alone would hide."""
+        if 1 - self.confidence > UNDETERMINED_SD_RATIO:
+            return NOT_DETERMINED
+        if len(modes := self.modes) > 1:
+            options = (f"{quantity(mode.value, self.parameter.unit)} ({mode.probability:.0%})" for mode in modes[:3])
+            return "either " + " or ".join(options)
+        return ""
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """`estimates` has one row."""
+
+    model: Model
+    estimates: Estimates
+    mixture: Mixture
+    curve: Curve
+    misfit: float
+
+    def marginals(self) -> list[Marginal]:
+        """For each estimated parameter but the free scale."""
+        warp, found = self.mixture.warp, []
+        assert warp
+        for index, parameter in enumerate(self.model.parameters[: self.model.scale_column]):
+            if parameter.name not in self.model.given:
+                low, high = warp.values[index, [0, -1]]
+                logarithmic = bool(low > 0 and (parameter.logarithmic or warp.rank(index, (low + high) / 2) > 0.7))
+                edges = _spaced(low, high, _CELLS, logarithmic)
+                below = np.r_[0, self.mixture.probability_below(index, edges[1:-1]), 1]
+                value, _, *interval, confidence = (float(layer[0, index]) for layer in self.estimates[:5])
+                cells = np.diff(below), np.diff(warp.rank(index, edges))
+                found.append(Marginal(parameter, index, value, *interval, confidence, logarithmic, edges, *cells))  # type: ignore[call-arg,arg-type]
+        return found
+
+    def joint(self, first: Marginal, second: Marginal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The edges along both parameters of a grid around the posterior, and its cells' probabilities."""
+        edges = []
+        for marginal in (first, second):
+            low, high = np.searchsorted(marginal.posterior.cumsum(), [0.001, 0.999])
+            ends = marginal.edges[np.clip([low - 1, high + 2], 0, _CELLS)]
+            edges.append(_spaced(ends[0], ends[1], _JOINT_CELLS, marginal.logarithmic))
+        return edges[0], edges[1], self.mixture.joint((first.index, second.index), (edges[0], edges[1]))
+
+    def fit_in_words(self) -> str:
+        quality = "Poor fit" if self.misfit > POOR_FIT else "Fair fit" if self.misfit > 2 else "Good fit"
+        return f"{quality}: χ² {self.misfit:.1f}" + (", so the intervals are widened" if self.misfit > 2 else "")
+
+
+def _spaced(low: float, high: float, cells: int, logarithmic: bool) -> np.ndarray:
+    return (np.geomspace if logarithmic else np.linspace)(low, high, cells + 1)

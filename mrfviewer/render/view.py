@@ -1,0 +1,36 @@
+"""How the open images are being looked at. A workspace stores this."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+Layout = Literal["grid", "planes", "lightbox"]
+Confidence = Literal["fade", "threshold", "sd", "width", "probability", "off"]
+
+
+class View(BaseModel):
+    layout: Layout = "grid"
+    # The layer that is clicked last; three planes, the lightbox and a maximised grid show it alone.
+    selected: str = ""
+    maximised: bool = False
+    shown: dict[str, bool] = {}
+    # The anatomical axis that is sliced, from right, anterior, superior; None for the scan's own slices.
+    axis: Literal[0, 1, 2] | None = None
+    # In voxels of the reference image, as its file orders them.
+    cursor: tuple[int, int, int] | None = None
+    zoom: float = Field(1.0, ge=0.25, le=64)
+    pan: tuple[float, float, float] = (0, 0, 0)
+    frame: int = Field(0, ge=0)
+    windows: dict[str, tuple[float, float]] = {}
+
+    radiological: bool = True
+    quadruped: bool = False
+    # Where the file's right, anterior and superior really point, if the user has said so.
+    orientation: Literal["", "RAS", "LAS", "LSA", "RIA"] = ""
+
+    confidence: Confidence = "fade"
+    least_confidence: float = Field(0.5, ge=0, le=1)
+    cut_offs: dict[str, float] = {}
+    above: bool = True
+    flags: bool = True
+    overlay: bool = Field(True, exclude=True)
