@@ -18,21 +18,21 @@ from mrfviewer.kspace.reconstruction import reconstruct
 from mrfviewer.sampling.images import as_scanned, check_same_shape
 
 _JUDGING_IMAGES = 3
-_GUIDE_ROUNDS, _GUIDE_ITERATIONS, _GUIDANCE = 16, 9, 0.3
+_GUIDE_ROUNDS, _GUIDE_ITERATIONS = 16, 9
 
 
 @dataclass(frozen=True)
 class Strategy:
     """Take `centre` central lines, then those of most gain from `low` to `high` lines off the centre.
 
-    A `guided` strategy favours the lines where reconstructions of the training images err more than predicted.
+    `guidance` favours the lines where reconstructions of the training images err more than predicted.
     """
 
     centre: int
     low: float
     high: float
     roughness: float
-    guided: bool = False
+    guidance: float = 0.0
 
 
 class Designer:
@@ -107,15 +107,16 @@ class Designer:
         wide = min(round(1.4 * centre), budget)
         if self.roughness < SMOOTH:
             return [
-                replace(self._one_sided(start, centre, centre / 2), guided=True),
-                replace(self._one_sided(start, wide, wide / 2), guided=True),
+                replace(self._one_sided(start, centre, centre / 2), guidance=0.3),
+                replace(self._one_sided(start, centre + 2, centre / 2 + 1), guidance=0.8),
+                replace(self._one_sided(start, wide, wide / 2), guidance=0.5),
                 self._one_sided(start, centre, centre / 2),
                 self._one_sided(start, centre, budget / 8, 7 * budget / 8),
                 Strategy(centre, -budget / 2, budget / 2, self.roughness),
             ]
         reaches = [(0.5, 0.5), (0.25, 0.75), (0.75, 0.25), (1, 1), (0.25, 1.2), (1.2, 0.25)]
         return [
-            Strategy(wide, -1.5 * budget, 1.5 * budget, self.roughness, guided=True),
+            Strategy(wide, -1.5 * budget, 1.5 * budget, self.roughness, guidance=0.3),
             *(Strategy(wide, -low * budget, high * budget, self.roughness) for low, high in reaches),
         ]
 
@@ -129,8 +130,8 @@ class Designer:
         images: list[np.ndarray | None] = [None] * len(self._judging)
         trust = np.ones(self.size)
         for step in range(budget - len(posterior.lines)):
-            if strategy.guided and step % max(budget // _GUIDE_ROUNDS, 1) == 0:
-                trust = self._surprise(posterior, allowed, images) ** _GUIDANCE
+            if strategy.guidance and step % max(budget // _GUIDE_ROUNDS, 1) == 0:
+                trust = self._surprise(posterior, allowed, images) ** strategy.guidance
             scores = posterior.gains() * trust
             posterior.add(int(np.nanargmax(scores - ~allowed * (np.nanmax(scores) + 1))))
         return posterior.lines
