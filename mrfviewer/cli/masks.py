@@ -161,12 +161,14 @@ def compare(
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
     """Score masks, beside hand-made ones of the same budget."""
-    from mrfviewer.io.masks import read_mask
+    from mrfviewer.io.masks import is_mask_file, read_mask
     from mrfviewer.sampling.baselines import BASELINES
     from mrfviewer.sampling.comparison import Comparison, verdict
     from mrfviewer.sampling.sources import gather
 
-    stacks = _load(files, plane, is_kspace)
+    # In `--mask A B` the parser hands B over as a file of images.
+    masks = masks + [file for file in files[1:] if is_mask_file(file)]
+    stacks = _load([files[0], *(file for file in files[1:] if file not in masks)], plane, is_kspace)
     test = _gather(stacks, "test", slices, size)
     if not slices and test.overlaps(gather(stacks, "training", size=size)):
         note("A file with one image gives it to `design` too; a mask designed on it is flattered here.")

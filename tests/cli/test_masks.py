@@ -39,7 +39,7 @@ def test_design_recon_and_compare(cli, head):
     assert [row["mask"] for row in scores[:2]] == ["mask.npy", "Low-pass"]
     assert scores[0]["l2"] < scores[1]["l2"]
     np.save("poor.npy", np.roll(mask, 20, axis=0))
-    assert "wins: poor.npy has" in cli("compare", "head.npy", "--mask", "poor.npy")[1]
+    assert "wins: poor.npy has" in cli("compare", "head.npy", "--mask", "mask.csv", "poor.npy")[1]
 
 
 @pytest.mark.skipif(not shutil.which("bart"), reason="BART is not installed")
