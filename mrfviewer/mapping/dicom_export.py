@@ -1,0 +1,122 @@
+"""Maps as DICOM Parametric Map objects, in the study of the scan that they came from."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.sr.coding import Code
+
+from mrfviewer import __version__
+from mrfviewer.core.errors import InputError, reading
+from mrfviewer.core.parameters import Parameter
+from mrfviewer.core.progress import Progress, silent
+from mrfviewer.core.volume import LPS_TO_RAS
+from mrfviewer.io.atomic import staged
+from mrfviewer.io.dicom import group_series
+from mrfviewer.io.folders import files_in
+from mrfviewer.io.volumes import format_of
+from mrfviewer.mapping.maps import Maps
+
+_EXPORTED = {"value": "", "sd": " SD", "closedform": " closed form"}
+_UCUM = {"µm": "um", "a.u.": "[arb'U]", "×": "1", "": "1"}
+# The standard lets these be empty but not absent, and anonymisers often remove them.
+_MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+
+
+def export_dicom(maps: Maps, source: Path, folder: Path, progress: Progress = silent) -> list[Path]:
+    """Write a series for each estimate and its SD; all or none. `source` is the scan's DICOM folder, or a file in it.
+
+    The files carry the patient's identity, as they must to be filed with the study.
+    """
+    try:
+        import highdicom  # noqa: F401
+    except ImportError as error:
+        raise InputError("Exporting DICOM needs: pip install 'mrfviewer[dicom-export]'.") from error
+    layers = [(each, layer) for each in maps.parameters for layer in _EXPORTED if (each.name, layer) in maps.layers]
+    names = []
+    # highdicom warns about the form of the source's own values, such as a name without a caret.
+    with staged(folder) as staging, warnings.catch_warnings(action="ignore"):
+        images = _source_images(maps, source)
+        for index, (parameter, layer) in enumerate(layers, 1):
+            progress("Writing DICOM", (index - 1) / len(layers))
+            number = 1000 + 100 * int(images[0].get("SeriesNumber") or 0) + index
+            with reading(source, "the source of a Parametric Map"):
+                dataset = _parametric_map(maps, parameter, layer, images, number)
+            title = "".join(filter(str.isalnum, parameter.name))[:40]
+            names.append(f"{number}_{title}{_EXPORTED[layer].replace(' ', '_')}.dcm")
+            dataset.save_as(staging / names[-1])
+    return [folder / name for name in names]
+
+
+def _source_images(maps: Maps, source: Path) -> list[pydicom.Dataset]:
+    """The first echo of the series that was fitted. Only its UID can tell that the patient is the right one."""
+    if not maps.reference.dicom_series:
+        raise InputError(f"{maps.reference.name} was not read from DICOM; open the DICOM series and fit that.")
+    files = [file for file in files_in(source if source.is_dir() else source.parent) if format_of(file) == "dicom"]
+    group = next((each for each in group_series(files) if each[0].series == maps.reference.dicom_series), None)
+    if not group:
+        raise InputError(f"{source} does not hold the series that these maps were fitted to.")
+    first = group[0]
+    alike = [first] if first.shape[2] > 1 else [each for each in group if each.echo == first.echo]
+    with reading(source, "a DICOM series"):
+        images = [pydicom.dcmread(each.file, stop_before_pixels=True) for each in alike]
+    # A train repeats each slice; one image at each position is enough to refer to.
+    images = list({str(image.get("ImagePositionPatient")): image for image in images}.values())
+    for keyword in _MAY_BE_EMPTY:
+        images[0].setdefault(keyword, "")
+    # highdicom looks for these among the shared groups, where scanners often repeat them for each frame instead.
+    for shared in images[0].get("SharedFunctionalGroupsSequence", ()):
+        for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+            if keyword not in shared:
+                shared.add(images[0].PerFrameFunctionalGroupsSequence[0][keyword])
+    return images
+
+
+def _parametric_map(maps: Maps, parameter: Parameter, layer: str, images: list[pydicom.Dataset], number: int) -> Any:
+    import highdicom as hd
+
+    values = np.where(np.isfinite(maps[parameter.name, layer]), maps[parameter.name, layer], np.float32(np.nan))
+    finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+    low, high = (layer != "sd" and parameter.display_range) or np.quantile(finite, [0.01, 0.99]).tolist()
+    # highdicom's axes are slices, rows and columns.
+    affine = (LPS_TO_RAS @ maps.reference.affine)[:, [2, 1, 0, 3]]
+    volume = hd.Volume(values.T, affine, "PATIENT", frame_of_reference_uid=images[0].FrameOfReferenceUID)
+    unit = _UCUM.get(parameter.unit, _plain(parameter.unit, 16))
+    title = _plain(parameter.name, 24) + _EXPORTED[layer]
+    mapping = hd.pm.RealWorldValueMapping(
+        lut_label=title[:16],
+        lut_explanation=_plain(parameter.title, 40) + _EXPORTED[layer],
+        unit=Code(unit, "UCUM", unit),
+        value_range=(float(finite.min()), float(finite.max())),
+        slope=1.0,
+        intercept=0.0,
+    )
+    return hd.pm.ParametricMap(
+        images,
+        volume,
+        series_instance_uid=hd.UID(),
+        series_number=number,
+        sop_instance_uid=hd.UID(),
+        instance_number=1,
+        manufacturer="mrfviewer",
+        manufacturer_model_name="mrfviewer",
+        software_versions=__version__,
+        device_serial_number="none",
+        # A map of a whole head can be rendered as a face.
+        contains_recognizable_visual_features=True,
+        real_world_value_mappings=[mapping],
+        voi_lut_transformations=[
+            hd.VOILUTTransformation((low + high) / 2, max(high - low, 1e-6), None, "LINEAR_EXACT")
+        ],
+        series_description=f"{title} ({unit}), research use only"[:64],
+    )
+
+
+def _plain(text: str, length: int) -> str:
+    """Text that fits any DICOM character set, and holds no separator of values."""
+    return text.encode("ascii", "replace").decode().replace("\\", "/")[:length]
