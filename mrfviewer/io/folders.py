@@ -10,7 +10,7 @@ from pathlib import Path
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.volume import Volume
 from mrfviewer.io import echo_files, nifti
-from mrfviewer.io.choices import Choices, pick
+from mrfviewer.io.choices import Choices, Question, pick
 from mrfviewer.io.listing import COLUMNS, Listed
 from mrfviewer.io.names import pre_for_post, without_echo
 from mrfviewer.io.volumes import format_of, load_volume, stem
@@ -53,7 +53,7 @@ def list_series(folder: Path) -> list[Listed]:
 def load_pair(
     series: Path, pre: Path, choices: Choices | None = None, pre_key: str | None = None
 ) -> tuple[Volume, Volume]:
-    """The scans after and before contrast, both read under `choices`; `pre_key` is the series of `pre`.
+    """The scans after and before contrast, both read under `choices`; `pre_key` is the series or variable of `pre`.
 
     Where both name one folder and there is no `pre_key`, they are one of its listed pairs.
     """
@@ -66,7 +66,14 @@ def load_pair(
             )
         key = pick("series", choices.series, series.name, COLUMNS, {key: row.cells for key, row in pairs.items()})
         choices, pre_key = choices.changed(series=key), pairs[key].pre
-    return load_volume(series, choices), load_volume(pre, choices.changed(series=pre_key, phase=None, imaginary=None))
+    post = load_volume(series, choices)
+    before = choices.changed(series=pre_key, variable=pre_key or choices.variable, phase=None, imaginary=None)
+    try:
+        return post, load_volume(pre, before)
+    except Question as question:
+        # An answer would go to `choices`, and so change the scan after contrast instead.
+        keys = ", ".join(row[0] for row in question.rows)
+        raise InputError(f"{question.prompt} Name the one before contrast (pre_key): {keys}.") from question
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -1,0 +1,169 @@
+"""The table of a study: one row for each scan of a subject."""
+
+import hashlib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.io.tables import Table, read_table
+
+MAX_ROWS = 100_000
+# Each column's other headings, less spaces and punctuation.
+_HEADINGS = {
+    "subject": ("subjectid", "participant", "participantid", "animal"),
+    "series": ("post",),
+    "pre": (),
+    "group": (),
+    "day": ("session", "timepoint"),
+    "mask": (),
+    "regions": ("roi", "rois"),
+    "phase": (),
+    "series_key": (),
+    "pre_key": (),
+    "contrast_ppm": ("contrastdoseppm", "doseppm"),
+    "haematocrit": ("hematocrit", "hct"),
+}
+_FILES = ("series", "pre", "mask", "regions", "phase")
+_SETTINGS = ("contrast_ppm", "haematocrit")
+_BLANK = ("", "-", "na", "n/a", "#n/a")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A row. `entities` are its BIDS names, as ("sub-A02", "ses-19"). A row with a `problem` cannot be fitted."""
+
+    name: str
+    group: str = ""
+    day: str = ""
+    series: Path | None = None
+    pre: Path | None = None
+    mask: Path | None = None
+    regions: Path | None = None
+    phase: Path | None = None
+    series_key: str | None = None
+    pre_key: str | None = None
+    settings: dict[str, float] = field(default_factory=dict)
+    entities: tuple[str, ...] = ()
+    problem: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, day {self.day}" if self.day else self.name
+
+    @property
+    def prefix(self) -> str:
+        return "_".join(self.entities)
+
+    def folder(self, output: Path) -> Path:
+        return output.joinpath(*self.entities, "anat")
+
+
+@dataclass(frozen=True)
+class Study:
+    subjects: tuple[Subject, ...]
+    ignored_columns: tuple[str, ...] = ()
+
+
+def read_study(path: Path) -> Study:
+    """Files are found from the table's own folder."""
+    table = _below_title(read_table(path))
+    if len(table.rows) > MAX_ROWS:
+        raise InputError(f"{path.name} has {len(table.rows):,} rows; the limit is {MAX_ROWS:,}.")
+    columns, subjects = _columns(table), []
+    lines: dict[tuple[str, str], int] = {}
+    for row, line in zip(table.rows, table.lines, strict=True):
+        if tuple(cell.lower() for cell in row) == table.header:
+            continue
+        subject = _subject(replace(table, rows=(row,), lines=(line,)), columns, path.absolute().parent)
+        if (earlier := lines.setdefault((subject.name, subject.day), line)) != line:
+            raise InputError(
+                f"{path.name}, lines {earlier} and {line} are both {subject.label}; give each its own day."
+            )
+        subjects.append(subject)
+    names = _labels((each.name for each in subjects), lambda name: re.sub(r"^sub-", "", name))
+    days = _labels((each.day for each in subjects), lambda day: re.sub(r"^-", "minus", day.removeprefix("ses-")))
+    placed = (
+        replace(each, entities=(f"sub-{names[each.name]}", *[f"ses-{days[each.day]}"] * bool(each.day)))
+        for each in subjects
+    )
+    ignored = (heading for index, heading in enumerate(table.header) if heading and index not in columns.values())
+    return Study(tuple(placed), tuple(ignored))
+
+
+def _column_of(heading: str) -> str | None:
+    plain = re.sub(r"[\W_]", "", heading.lower())
+    return next((name for name, others in _HEADINGS.items() if plain in (name.replace("_", ""), *others)), None)
+
+
+def _below_title(table: Table) -> Table:
+    """In a table of text, a title of several cells can pass for the header."""
+    rows = [table.header, *table.rows]
+    start = next((index for index, row in enumerate(rows[:50]) if {"subject", "series"} <= {*map(_column_of, row)}), 0)
+    return Table(table.name, tuple(cell.lower() for cell in rows[start]), table.rows[start:], table.lines[start:])
+
+
+def _columns(table: Table) -> dict[str, int]:
+    columns: dict[str, int] = {}
+    for index, heading in enumerate(table.header):
+        if name := _column_of(heading):
+            if columns.setdefault(name, index) != index:
+                raise InputError(f"{table.name} has two columns for {name}: {table.header[columns[name]]}, {heading}.")
+        elif re.match(r"contrast|uspio", heading) and ("dose" in heading or heading == "contrast"):
+            raise InputError(
+                f"{table.name}: the column {heading!r} does not say that it is in ppm. Give the dose as the "
+                "susceptibility that it adds to blood (SI), in a column headed contrast_ppm."
+            )
+    if missing := [name for name in ("subject", "series") if name not in columns]:
+        found = f"its columns are {', '.join(table.header)}" if table.header else "no header was found"
+        raise InputError(f"{table.name} needs a column headed {' and one headed '.join(missing)}; {found}.")
+    if not table.rows:
+        raise InputError(f"{table.name} lists no subjects.")
+    return columns
+
+
+def _subject(table: Table, columns: dict[str, int], folder: Path) -> Subject:
+    """From a table of one row."""
+    line, cells = table.lines[0], {name: table.rows[0][index] for name, index in columns.items()}
+    given = {name: cell for name, cell in cells.items() if cell.lower() not in _BLANK}
+    files = {name: _located(given[name], folder) for name in _FILES if name in given}
+    subject = Subject(
+        cells["subject"] or f"line {line}",
+        cells.get("group", ""),
+        given.get("day", ""),
+        *map(files.get, _FILES),  # type: ignore[arg-type]
+    )
+    subject = replace(subject, series_key=given.get("series_key"), pre_key=given.get("pre_key"))
+    if not cells["subject"] or not subject.series:
+        return replace(subject, problem=f"{table.name}, line {line} needs both a subject and a series.")
+    try:
+        bare = replace(table, rows=(tuple(re.sub(r"\s*(%|ppm)$", "", cell) for cell in table.rows[0]),))
+        settings = {name: float(bare.numbers(columns[name])[0]) for name in _SETTINGS if name in given}
+    except InputError as error:
+        return replace(subject, problem=str(error))
+    # As a fraction, haematocrit is below 1; laboratories report it in per cent.
+    if settings.get("haematocrit", 0) > 1:
+        settings["haematocrit"] /= 100
+    return replace(subject, settings=settings)
+
+
+def _located(cell: str, folder: Path) -> Path:
+    """Tables typed on Windows part folders by backslashes."""
+    typed = cell.replace("\\", "/")
+    return Path.home() / typed[2:] if typed.startswith("~/") else folder / typed
+
+
+def _labels(texts: Iterable[str], trimmed: Callable[[str], str]) -> dict[str, str]:
+    """A BIDS label, of ASCII letters and digits, for each text. Those that would coincide end in a digest."""
+    alike = defaultdict(dict[str, str])
+    for text in texts:
+        plain = re.sub(r"[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", trimmed(text)))[:40]
+        alike[plain.lower()][text] = plain
+    return {
+        text: plain if plain and len(group) == 1 else plain + hashlib.sha256(text.encode()).hexdigest()[:8]
+        for group in alike.values()
+        for text, plain in group.items()
+    }

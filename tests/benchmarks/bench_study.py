@@ -1,0 +1,66 @@
+"""Forty rat pairs, against reading and writing their files.
+
+python tests/benchmarks/bench_study.py [SUBJECTS]
+"""
+
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import nibabel as nib
+import numpy as np
+
+from mrfviewer.core.parallel import run
+from mrfviewer.io.volumes import load_volume
+from mrfviewer.mapping.ready import load_maps
+from mrfviewer.study.batch import batch
+from mrfviewer.study.subject import Plan
+from mrfviewer.study.table import read_study
+
+
+def seconds(work):
+    start = perf_counter()
+    work()
+    return perf_counter() - start
+
+
+def main(count=40):
+    data = Path(os.environ.get("MRFVIEWER_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
+    posts = sorted((data.resolve() / "vascular" / "rat_A02").glob("*MGEFIDSE_post*.nii.gz"))
+    pairs = [(post, post.with_name(post.name.replace("_post", "_pre"))) for post in posts]
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        rows = ('rat{},"{}","{}"\n'.format(index, *pairs[index % len(pairs)]) for index in range(count))
+        (folder / "study.csv").write_text("subject,series,pre\n" + "".join(rows))
+        subjects = read_study(folder / "study.csv").subjects
+        first, *_ = batch(subjects[: len(pairs)], Plan(folder / "warm"))
+        maps, images = load_maps(list(first.files)), [nib.load(file) for file in first.files]
+        images = [nib.Nifti1Image(np.asarray(image.dataobj), image.affine) for image in images]
+
+        def study():
+            assert not any(outcome.error for outcome in batch(subjects, Plan(folder / "study")))
+
+        def ours(subject):
+            load_volume(subject.series), load_volume(subject.pre)
+            maps.save(folder / subject.prefix)
+
+        def with_nibabel(subject):
+            for path in (subject.series, subject.pre):
+                nib.load(path).get_fdata(dtype=np.float32)
+            for index, image in enumerate(images):
+                nib.save(image, folder / f"{subject.prefix}_{index}.nii.gz")
+
+        whole = seconds(study)
+        print(f"{count} pairs: {whole:.2f} s; a rerun with nothing to do: {seconds(study):.2f} s")
+        floors = {
+            "nibabel, one thread": lambda: [with_nibabel(each) for each in subjects],
+            "mrfviewer's reader and writer, all cores": lambda: run(ours, subjects),
+        }
+        for name, work in floors.items():
+            print(f"{whole / seconds(work):.2f} × reading and writing with {name}")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,138 @@
+"""Studies of simulated spin-echo decays, whose T2 is known."""
+
+import csv
+import errno
+import os
+import signal
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from mrfviewer.core.errors import Cancelled, InputError
+from mrfviewer.core.protocol import make_protocol
+from mrfviewer.core.volume import Volume
+from mrfviewer.io import nifti
+from mrfviewer.io.protocol import save_protocol
+from mrfviewer.mapping.regions import Regions, save_regions
+from mrfviewer.study.batch import batch
+from mrfviewer.study.subject import Plan
+from mrfviewer.study.table import read_study
+
+TIMES_MS = np.arange(1, 13) * 12.0
+PROTOCOL = make_protocol({"sequence": "spin_echo", "echo_times_ms": TIMES_MS.tolist()})
+GRID = (16, 16, 2)
+
+
+def write_scan(path, t2_ms, grid=GRID):
+    decay = 100 * np.exp(-TIMES_MS / t2_ms) + np.random.default_rng(0).normal(0, 0.5, (*grid, len(TIMES_MS)))
+    nifti.write(path, Volume(np.abs(decay).astype(np.float32), np.eye(4), simulated=True), {})
+
+
+def write_regions(path, split):
+    labels = np.ones(GRID, np.uint8)
+    labels[split:] = 2
+    save_regions(Regions(labels, {1: "lesion", 2: "healthy"}), Volume(labels, np.eye(4)), path)
+
+
+def subjects_in(folder, count, grid=GRID):
+    for index in range(count):
+        write_scan(folder / f"{index}.nii.gz", 50 + 5 * index, grid)
+    (folder / "study.csv").write_text("subject,series\n" + "".join(f"r{n},{n}.nii.gz\n" for n in range(count)))
+    return read_study(folder / "study.csv").subjects
+
+
+def t2_rows(output):
+    rows = csv.DictReader((output / "statistics.csv").read_text("utf-8-sig").splitlines())
+    return [row for row in rows if row["parameter"] == "T2"]
+
+
+def test_a_study_from_the_command_line(tmp_path, cli):
+    subjects_in(tmp_path, 2)
+    write_regions(tmp_path / "r.nii.gz", 4)
+    save_protocol(PROTOCOL, tmp_path / "p.toml")
+    table, output = tmp_path / "study.csv", tmp_path / "out é"
+    table.write_text("subject,series,group,regions\nlost,no.nii,,\n=2+2,0.nii.gz,sham,r.nii.gz\n../x,1.nii.gz,F98,\n")
+
+    def run():
+        return cli("batch", table, "--protocol", tmp_path / "p.toml", "--reference", "Healthy", "-o", output)
+
+    status, printed, errors = run()
+    assert status == 1 and "2 fitted, 0 up to date, 1 failed" in printed and "no.nii" in errors
+    rows = t2_rows(output)
+    assert [(row["subject"], row["region"]) for row in rows] == [
+        ("'=2+2", "lesion"),
+        ("'=2+2", "healthy"),
+        ("../x", "whole"),
+    ]
+    assert [float(row["median"]) for row in rows] == pytest.approx([50, 50, 55], rel=0.03)
+    assert float(rows[0]["ratio_to_reference"]) == pytest.approx(1, abs=0.02)
+    assert (output / "contact_sheet.png").stat().st_size and not (tmp_path / "x").exists()
+    assert "0 fitted, 2 up to date" in run()[1] and t2_rows(output) == rows
+
+    write_regions(tmp_path / "r.nii.gz", 8)
+    assert "0 fitted" in run()[1] and t2_rows(output)[0]["voxels"] == "256"
+    assert float(t2_rows(output)[0]["median"]) == pytest.approx(50, rel=0.03)
+    (output / "sub-x/anat/sub-x_T2map.nii.gz").unlink()
+    assert "1 fitted, 1 up to date" in run()[1]
+    write_scan(tmp_path / "1.nii.gz", 80)
+    table.write_text(table.read_text().replace("lost,no.nii,,\n", ""))
+    assert run()[0] == 0 and float(t2_rows(output)[2]["median"]) == pytest.approx(80, rel=0.03)
+
+
+def test_another_method_replaces_the_maps(tmp_path):
+    subjects = subjects_in(tmp_path, 1)
+    list(batch(subjects, Plan(tmp_path / "out", PROTOCOL)))
+    [outcome] = batch(subjects, Plan(tmp_path / "out", PROTOCOL, "closed-form"))
+    assert outcome.status == "fitted" and {*(tmp_path / "out").rglob("*.nii.gz")} == {*outcome.files}
+
+
+def test_a_cancelled_study_resumes(tmp_path):
+    subjects, plan = subjects_in(tmp_path, 8), Plan(tmp_path / "out", PROTOCOL)
+
+    def stop_early(stage, fraction):
+        if stage == "Subjects" and fraction >= 0.25:
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        list(batch(subjects, plan, stop_early))
+    states = [outcome.status for outcome in batch(subjects, plan)]
+    assert states[:2] == ["kept"] * 2 and states[-1] == "fitted"
+
+
+def test_a_full_disk_leaves_no_maps(tmp_path, monkeypatch):
+    subjects = subjects_in(tmp_path, 1)
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(nifti, "write_sidecar", full)
+    [outcome] = batch(subjects, Plan(tmp_path / "out", PROTOCOL))
+    assert "No space left" in outcome.error and not list((tmp_path / "out").rglob("*.nii.gz"))
+    with pytest.raises(InputError, match="Cannot write"):
+        list(batch(subjects, Plan(tmp_path / "study.csv" / "out", PROTOCOL)))
+
+
+def test_scans_are_not_kept_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setenv("MRFVIEWER_THREADS", "1")
+    subjects = subjects_in(tmp_path, 8, (48, 48, 4))
+    tracemalloc.start()
+    held = [(tracemalloc.get_traced_memory()[0], each) for each in batch(subjects, Plan(tmp_path / "out", PROTOCOL))]
+    tracemalloc.stop()
+    assert held[-1][0] - held[2][0] < held[-1][1].input_bytes
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_table(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    subjects = subjects_in(tmp_path, 8)
+    list(batch(subjects, Plan(tmp_path / "here", PROTOCOL)))
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path / "dask"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        running = batch(subjects, Plan(tmp_path / "there", PROTOCOL), scheduler=cluster.scheduler_address)
+        outcomes = [next(running), next(running)]
+        busiest = max(cluster.scheduler.workers.values(), key=lambda worker: len(worker.processing))
+        assert busiest.processing
+        os.kill(cluster.workers[busiest.name].pid, signal.SIGTERM)
+        outcomes += running
+    assert len(outcomes) == 8 and not any(each.error for each in outcomes)
+    assert t2_rows(tmp_path / "there") == t2_rows(tmp_path / "here")
