@@ -119,7 +119,7 @@ def _paired(rows: list[Listed]) -> list[Listed]:
     for row in rows:
         if len(row.shape) > 3:
             alike[row.study, row.shape].append(row)
-    partners = {}
+    partners: dict[str, str] = {}
     for group in alike.values():
         runs = defaultdict(list)
         for row in group:

@@ -7,6 +7,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
+from nibabel.imageglobals import LoggingOutputSuppressor
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from mrfviewer.core.errors import InputError, reading
@@ -23,7 +24,7 @@ _SIDE_UNKNOWN = b"side unknown"
 
 def _opened(path: Path) -> Any:
     # nibabel logs each header field that it mends, which tells a reader of maps nothing.
-    with reading(path, _KIND), nib.imageglobals.LoggingOutputSuppressor():
+    with reading(path, _KIND), LoggingOutputSuppressor():
         return nib.load(path, mmap=False)
 
 
@@ -49,7 +50,7 @@ def read(path: Path) -> Volume:
             data = _values(image.dataobj)
         except FileNotFoundError:
             raise
-        except (EOFError, OSError, isal_zlib.error) as error:
+        except (EOFError, OSError, isal_zlib.error) as error:  # type: ignore[misc]
             raise InputError(f"{path.name} is cut short or damaged: it holds less than its header says.") from error
     data = data.reshape(_usual(data.shape), order="F")
     return Volume(data, name=path.name, **placement, **read_sidecar(path))

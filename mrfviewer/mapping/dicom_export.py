@@ -64,7 +64,7 @@ def _source_images(maps: Maps, source: Path) -> list[pydicom.Dataset]:
     first = group[0]
     alike = [first] if first.shape[2] > 1 else [each for each in group if each.echo == first.echo]
     with reading(source, "a DICOM series"):
-        images = [pydicom.dcmread(each.file, stop_before_pixels=True) for each in alike]
+        images: list[pydicom.Dataset] = [pydicom.dcmread(each.file, stop_before_pixels=True) for each in alike]
     # A train repeats each slice; one image at each position is enough to refer to.
     images = list({str(image.get("ImagePositionPatient")): image for image in images}.values())
     for keyword in _MAY_BE_EMPTY:

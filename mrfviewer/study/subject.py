@@ -15,9 +15,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from mrfviewer.core.caching import source_digest
 from mrfviewer.core.dictionary import Dictionary
 from mrfviewer.core.errors import Cancelled, InputError
-from mrfviewer.core.gesfidse import Gesfidse
 from mrfviewer.core.progress import Progress, silent
-from mrfviewer.core.protocol import Protocol
+from mrfviewer.core.protocol import Protocol, make_protocol
 from mrfviewer.core.volume import Volume
 from mrfviewer.io.atomic import atomic
 from mrfviewer.io.choices import Choices
@@ -139,7 +138,9 @@ def _fitted(subject: Subject, plan: Plan, progress: Progress) -> tuple[Maps, int
             if not np.isclose(getattr(source.protocol, name, np.nan), value):
                 raise InputError(f"The dictionary or model was not made for {name} {value:g}; give a protocol instead.")
     elif subject.settings:
-        source = (source if isinstance(source, Protocol) else Gesfidse()).changed(**subject.settings)
+        source = (source if isinstance(source, Protocol) else make_protocol({"sequence": "gesfidse"})).changed(
+            **subject.settings
+        )
     series, pre = load_scans(subject, plan.choices)
     mask = load_volume(subject.mask) if subject.mask else None
     maps = fit_scan(series, pre, progress, source=source, mask=mask, method=plan.method, free_scale=plan.free_scale)

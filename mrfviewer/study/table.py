@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.io.tables import Table, read_table
@@ -76,7 +77,8 @@ def read_study(path: Path) -> Study:
     columns, subjects = _columns(table), []
     lines: dict[tuple[str, str], int] = {}
     for row, line in zip(table.rows, table.lines, strict=True):
-        if tuple(cell.lower() for cell in row) == table.header:
+        # A header repeated further down, or a row of units or sums, is nobody's scan.
+        if tuple(map(str.lower, row)) == table.header or not (row[columns["subject"]] or row[columns["series"]]):
             continue
         subject = _subject(replace(table, rows=(row,), lines=(line,)), columns, path.absolute().parent)
         if (earlier := lines.setdefault((subject.name, subject.day), line)) != line:
@@ -84,6 +86,8 @@ def read_study(path: Path) -> Study:
                 f"{path.name}, lines {earlier} and {line} are both {subject.label}; give each its own day."
             )
         subjects.append(subject)
+    if not subjects:
+        raise InputError(f"{path.name} lists no subjects.")
     names = _labels((each.name for each in subjects), lambda name: re.sub(r"^sub-", "", name))
     days = _labels((each.day for each in subjects), lambda day: re.sub(r"^-", "minus", day.removeprefix("ses-")))
     placed = (
@@ -120,8 +124,6 @@ def _columns(table: Table) -> dict[str, int]:
     if missing := [name for name in ("subject", "series") if name not in columns]:
         found = f"its columns are {', '.join(table.header)}" if table.header else "no header was found"
         raise InputError(f"{table.name} needs a column headed {' and one headed '.join(missing)}; {found}.")
-    if not table.rows:
-        raise InputError(f"{table.name} lists no subjects.")
     return columns
 
 
@@ -129,14 +131,9 @@ def _subject(table: Table, columns: dict[str, int], folder: Path) -> Subject:
     """From a table of one row."""
     line, cells = table.lines[0], {name: table.rows[0][index] for name, index in columns.items()}
     given = {name: cell for name, cell in cells.items() if cell.lower() not in _BLANK}
-    files = {name: _located(given[name], folder) for name in _FILES if name in given}
-    subject = Subject(
-        cells["subject"] or f"line {line}",
-        cells.get("group", ""),
-        given.get("day", ""),
-        *map(files.get, _FILES),  # type: ignore[arg-type]
-    )
-    subject = replace(subject, series_key=given.get("series_key"), pre_key=given.get("pre_key"))
+    optional: dict[str, Any] = {name: _located(given[name], folder) for name in _FILES if name in given}
+    optional |= {name: given[name] for name in ("day", "series_key", "pre_key") if name in given}
+    subject = Subject(cells["subject"] or f"line {line}", cells.get("group", ""), **optional)
     if not cells["subject"] or not subject.series:
         return replace(subject, problem=f"{table.name}, line {line} needs both a subject and a series.")
     try:
@@ -158,7 +155,7 @@ def _located(cell: str, folder: Path) -> Path:
 
 def _labels(texts: Iterable[str], trimmed: Callable[[str], str]) -> dict[str, str]:
     """A BIDS label, of ASCII letters and digits, for each text. Those that would coincide end in a digest."""
-    alike = defaultdict(dict[str, str])
+    alike: dict[str, dict[str, str]] = defaultdict(dict)
     for text in texts:
         plain = re.sub(r"[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", trimmed(text)))[:40]
         alike[plain.lower()][text] = plain

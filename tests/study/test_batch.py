@@ -13,8 +13,14 @@ from mrfviewer.core.errors import Cancelled, InputError
 from mrfviewer.core.protocol import make_protocol
 from mrfviewer.core.volume import Volume
 from mrfviewer.io import nifti
+from mrfviewer.io.dictionaries import save_dictionary
 from mrfviewer.io.protocol import save_protocol
+from mrfviewer.io.volumes import load_volume
+from mrfviewer.mapping.case import Case
+from mrfviewer.mapping.fit import Fit
+from mrfviewer.mapping.model_file import save_model
 from mrfviewer.mapping.regions import Regions, save_regions
+from mrfviewer.physics.sequences import make_dictionary
 from mrfviewer.study.batch import batch
 from mrfviewer.study.subject import Plan
 from mrfviewer.study.table import read_study
@@ -85,6 +91,20 @@ def test_another_method_replaces_the_maps(tmp_path):
     list(batch(subjects, Plan(tmp_path / "out", PROTOCOL)))
     [outcome] = batch(subjects, Plan(tmp_path / "out", PROTOCOL, "closed-form"))
     assert outcome.status == "fitted" and {*(tmp_path / "out").rglob("*.nii.gz")} == {*outcome.files}
+
+
+@pytest.mark.parametrize("kind", ["dictionary", "model"])
+def test_a_dictionary_or_model_serves_a_study(tmp_path, cli, kind):
+    subjects = subjects_in(tmp_path, 2)
+    if kind == "model":
+        save_model(Fit(Case(load_volume(subjects[0].series), source=PROTOCOL)).model, tmp_path / "a.npz")
+    else:
+        save_dictionary(make_dictionary(PROTOCOL, 4096), tmp_path / "a.npz")
+    command = "batch", tmp_path / "study.csv", f"--{kind}", tmp_path / "a.npz", "-o", tmp_path / "out"
+    assert "2 fitted" in cli(*command)[1] and "2 up to date" in cli(*command)[1]
+    assert [float(row["median"]) for row in t2_rows(tmp_path / "out")] == pytest.approx([50, 55], rel=0.03)
+    (tmp_path / "study.csv").write_text("subject,series,haematocrit\na,0.nii.gz,0.4\n")
+    assert "not made for haematocrit" in cli(*command)[2]
 
 
 def test_a_cancelled_study_resumes(tmp_path):

@@ -20,6 +20,7 @@ def study(folder, text):
     [
         "\ufeff" + CLEAN.replace(",", ";").replace("2.35", "2,35").replace("0.4", "0,4"),
         "Tumour study,,,,,\n\n" + CLEAN.replace("\n", "\n,,,,,\n"),
+        CLEAN.replace("\n", "\n,,,days,ppm,fraction\n", 1),
         "Study,F98,by,the,lab,2024\n" + CLEAN,
         CLEAN.replace(",", "\t").replace("a/b", "a\\b").replace("0.4", "40 %"),
         "Subject,Post,PRE,Day,Contrast dose (ppm),Hematocrit (%)\n" + CLEAN.partition("\n")[2].replace("0.4", "40"),
