@@ -11,9 +11,7 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         # A word that is neither a file nor a command goes to the parser, which suggests the nearest command.
-        if arguments and (
-            is_command(arguments[0]) or (arguments[0].isalpha() and not Path(arguments[0]).exists())
-        ):
+        if arguments and (is_command(arguments[0]) or (arguments[0].isalpha() and not Path(arguments[0]).exists())):
             app(arguments, prog_name="mrfviewer")
         from mrfviewer.gui.launch import launch
 

@@ -24,6 +24,7 @@ def cache_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MRFVIEWER_CACHE", str(folder))
+        patch.setenv("MRFVIEWER_STATE", str(folder / "state"))
         yield folder
 
 

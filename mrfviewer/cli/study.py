@@ -2,13 +2,12 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from mrfviewer.cli import files
+from mrfviewer.cli import files, options
 from mrfviewer.cli.console import note, progress_bar
-from mrfviewer.core.errors import InputError
 
 commands = typer.Typer()
 
@@ -16,11 +15,16 @@ commands = typer.Typer()
 @commands.command()
 def batch(
     table: Annotated[Path, typer.Argument(help="Columns: subject, series, pre, then optional ones.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the maps and the tables.")],
-    protocol: Annotated[str | None, typer.Option(help="A TOML protocol, or a built-in one's name.")] = None,
-    dictionary: Annotated[Path | None, typer.Option(help="A dictionary (.npz or .mat).")] = None,
-    model: Annotated[Path | None, typer.Option(help="A model from `mrfviewer train`.")] = None,
-    method: Annotated[str, typer.Option(help="The method of estimation, as for `fit`.")] = "gllim",
+    output: options.Folder,
+    protocol: options.ProtocolFile = None,
+    dictionary: options.DictionaryFile = None,
+    model: options.ModelFile = None,
+    method: options.MethodOption = "gllim",
+    scale: options.ScaleOption = None,
+    signals: options.Signals = "",
+    parameters: options.Parameters = "",
+    names: options.Names = "",
+    units: options.Units = "",
     reference: Annotated[str | None, typer.Option(help="The region, by name or label, that ratios refer to.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     series: files.Series = None,
@@ -36,6 +40,7 @@ def batch(
     """
     from mrfviewer.study import batch as batches
     from mrfviewer.study.derivatives import STATISTICS
+    from mrfviewer.study.scan_files import Library
     from mrfviewer.study.subject import Plan
     from mrfviewer.study.table import read_study
 
@@ -43,7 +48,9 @@ def batch(
     if study.ignored_columns:
         note(f"Columns that are not used: {', '.join(study.ignored_columns)}.")
     choices = files.choices_from(series, variable, axes, voxel_size, echo_times, phase_unit=phase_unit)
-    plan = Plan(output, _source(protocol, dictionary, model), method, None, choices, reference)  # type: ignore[arg-type]
+    layout = options.layout_from(signals, parameters, names, units, None)
+    source = Library().source(**options.source_fields(protocol, dictionary, model), layout=layout)
+    plan = Plan(output, source, str(method), scale and scale == "free", choices, reference)  # type: ignore[arg-type]
     counts: Counter[str] = Counter()
     with progress_bar() as progress:
         for outcome in batches.batch(study.subjects, plan, progress, scheduler):
@@ -53,15 +60,3 @@ def batch(
     print(f"{counts['fitted']} fitted, {counts['kept']} up to date, {counts['failed']} failed: {output / STATISTICS}")
     if counts["failed"]:
         raise typer.Exit(1)
-
-
-def _source(protocol: str | None, dictionary: Path | None, model: Path | None) -> Any:
-    from mrfviewer.io.dictionaries import load_dictionary
-    from mrfviewer.io.protocol import load_protocol
-    from mrfviewer.mapping.model_file import load_model
-
-    if sum(each is not None for each in (protocol, dictionary, model)) > 1:
-        raise InputError("Give only one of --protocol, --dictionary and --model.")
-    if protocol:
-        return load_protocol(protocol)
-    return load_dictionary(dictionary) if dictionary else model and load_model(model)

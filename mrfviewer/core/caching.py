@@ -5,13 +5,18 @@ import os
 from functools import cache
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_state_path
 
 import mrfviewer
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("MRFVIEWER_CACHE") or user_cache_path("mrfviewer"))
+
+
+def state_folder() -> Path:
+    """For unsaved work and recent files, which clearing a cache must not take."""
+    return Path(os.environ.get("MRFVIEWER_STATE") or user_state_path("mrfviewer"))
 
 
 @cache

@@ -34,6 +34,11 @@ class Volume:
     def spacing_mm(self) -> np.ndarray:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
+    def voxel_at(self, world_mm: np.ndarray) -> tuple[int, ...] | None:
+        """The nearest voxel, or None outside the image."""
+        voxel = np.floor(np.linalg.solve(self.affine, [*world_mm, 1])[:3] + 0.5 + 1e-4).astype(int)
+        return tuple(voxel.tolist()) if np.all((voxel >= 0) & (voxel < self.grid)) else None
+
     def shares_grid(self, other: "Volume") -> bool:
         """Whether every voxel of the two lies in the same place, to a twentieth of a voxel."""
         reach = np.abs(self.affine - other.affine)[:3] @ [*self.grid, 1]

@@ -4,7 +4,7 @@ from math import ceil
 
 import numpy as np
 from PyQt6.QtCore import QPointF, QRectF
-from PyQt6.QtGui import QColor, QPainter
+from PyQt6.QtGui import QColor, QPainter, QPen
 
 from mrfviewer.figures.drawing import CENTRE, LEFT, RIGHT, draw_argb, draw_lines, marks, outline, write
 from mrfviewer.figures.scene import FOOTER, GAP, Scene, Tile, arrange
@@ -74,6 +74,11 @@ def _slice(painter: QPainter, tile: Tile) -> None:
 
 
 def _cursor(painter: QPainter, tile: Tile) -> None:
+    for number, (column, row, index) in enumerate(map(tile.plane.place, tile.scene.pins), 1):
+        if index == tile.index:
+            for colour, width in ((palette.CANVAS, 4), (palette.region_colour(number), 2)):
+                painter.setPen(QPen(QColor(colour), width))
+                painter.drawEllipse(tile.transform.map(QPointF(column, row)), 5, 5)
     column, row, index = tile.plane.place(tile.scene.cursor)
     if index == tile.index:
         centre = tile.transform.map(QPointF(column, row))
@@ -92,7 +97,7 @@ def _sides(painter: QPainter, tile: Tile) -> None:
     for label, (across, down) in zip(tile.plane.edges, places, strict=False):
         box, sideways = QRectF(across - 9, down - 7, 18, 14), label in "RL"
         if sideways or area.height() > 150:
-            painter.fillRect(box.adjusted(3, 0, -3, 0), QColor(10, 12, 15, 170))
+            painter.fillRect(box.adjusted(3, 0, -3, 0), QColor(0, 0, 0, 170))
             write(painter, box, label, palette.TEXT if sideways else palette.MUTED, CENTRE, 11, sideways)
 
 

@@ -1,5 +1,6 @@
 """What is on show, and where each picture of it goes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
@@ -26,6 +27,7 @@ class Scene:
     view: View
     bounds: np.ndarray
     regions: np.ndarray | None = None
+    pins: Sequence[tuple[int, ...]] = ()
 
     @property
     def cursor(self) -> tuple[int, ...]:

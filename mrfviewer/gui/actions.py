@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Action:
-    """`menu` is File, Edit, View, Fit, Regions or Help; a checkable action gives `checked` and gets the state."""
+    """`menu` is File, Edit, View, Fit, Regions or Help; a checkable action gives `checked` and gets the state.
+
+    The text "-" is a separator.
+    """
 
     menu: str
     text: str

@@ -33,6 +33,7 @@ class Lane(QObject):
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self._pool = ThreadPoolExecutor(1)
+        self._closed = False
         self._jobs: dict[Hashable, _Job] = {}
         self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)  # type: ignore[call-arg]
 
@@ -55,7 +56,8 @@ class Lane(QObject):
         if key in self._jobs:
             self._jobs[key].stopped = True
         self._jobs[key] = job = _Job(on_result, on_end)
-        self._pool.submit(self._run, key, job, work)
+        if not self._closed:
+            self._pool.submit(self._run, key, job, work)
 
     def cancel(self, key: Hashable | None = None) -> None:
         """Stop one job, or all of them."""
@@ -65,6 +67,7 @@ class Lane(QObject):
 
     def close(self) -> None:
         """Stop all work, without callbacks, and wait for its thread."""
+        self._closed = True
         while self._jobs:
             self._jobs.popitem()[1].stopped = True
         self._pool.shutdown(cancel_futures=True)

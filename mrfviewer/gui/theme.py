@@ -20,7 +20,7 @@ def apply_theme(application: QApplication) -> None:
     palette = QPalette(QColor(CONTROL), QColor(PANEL))
     for roles, colour in (
         ((role.WindowText, role.Text, role.ButtonText, role.ToolTipText), TEXT),
-        ((role.Base, role.HighlightedText), CANVAS),
+        ((role.Base, role.HighlightedText), colours.FIELD),
         ((role.AlternateBase, role.ToolTipBase), CONTROL),
         ((role.Highlight, role.Link, role.Accent), ACCENT),
         ((role.PlaceholderText,), MUTED),

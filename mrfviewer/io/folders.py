@@ -10,10 +10,10 @@ from pathlib import Path
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.volume import Volume
 from mrfviewer.io import echo_files, nifti
-from mrfviewer.io.choices import Choices, Question, pick
+from mrfviewer.io.choices import Choices, pick
 from mrfviewer.io.listing import COLUMNS, Listed
 from mrfviewer.io.names import pre_for_post, without_echo
-from mrfviewer.io.volumes import format_of, load_volume, stem
+from mrfviewer.io.volumes import format_of, stem
 
 MAX_FILES = 200_000
 
@@ -50,14 +50,11 @@ def list_series(folder: Path) -> list[Listed]:
     return _paired(_distinct(rows))
 
 
-def load_pair(
-    series: Path, pre: Path, choices: Choices | None = None, pre_key: str | None = None
-) -> tuple[Volume, Volume]:
-    """The scans after and before contrast, both read under `choices`; `pre_key` is the series or variable of `pre`.
+def pair_choices(series: Path, pre: Path, choices: Choices, pre_key: str | None = None) -> tuple[Choices, Choices]:
+    """How to read the scans after and before contrast; `pre_key` is the series or variable of `pre`.
 
     Where both name one folder and there is no `pre_key`, they are one of its listed pairs.
     """
-    choices = choices or Choices()
     if not pre_key and series.is_dir() and pre.resolve() == series.resolve():
         pairs = {row.key: row for row in list_series(series) if row.pre}
         if not pairs:
@@ -66,14 +63,7 @@ def load_pair(
             )
         key = pick("series", choices.series, series.name, COLUMNS, {key: row.cells for key, row in pairs.items()})
         choices, pre_key = choices.changed(series=key), pairs[key].pre
-    post = load_volume(series, choices)
-    before = choices.changed(series=pre_key, variable=pre_key or choices.variable, phase=None, imaginary=None)
-    try:
-        return post, load_volume(pre, before)
-    except Question as question:
-        # An answer would go to `choices`, and so change the scan after contrast instead.
-        keys = ", ".join(row[0] for row in question.rows)
-        raise InputError(f"{question.prompt} Name the one before contrast (pre_key): {keys}.") from question
+    return choices, choices.changed(series=pre_key, variable=pre_key or choices.variable, phase=None, imaginary=None)
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -21,8 +21,8 @@ def sidecar_of(image: Path) -> Path:
     return image.with_name(f"{stem(image.name)}.json")
 
 
-def read_fields(path: Path) -> dict[str, Any]:
-    """A sidecar's fields under lower-case names; none if there is no such file."""
+def read_fields(path: Path, lower: bool = True) -> dict[str, Any]:
+    """A sidecar's fields, by default under lower-case names; none if there is no such file."""
     if not path.exists():
         return {}
     with reading(path, "a JSON sidecar"):
@@ -31,7 +31,7 @@ def read_fields(path: Path) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
         if not isinstance(content, dict):
             raise ValueError("it holds no named fields")
-    return {key.lower(): value for key, value in content.items()}
+    return {key.lower(): value for key, value in content.items()} if lower else content
 
 
 def read_sidecar(image: Path) -> dict[str, Any]:

@@ -11,10 +11,10 @@ from mrfviewer.core.gesfidse import Gesfidse
 from mrfviewer.core.limits import shape_text
 from mrfviewer.core.protocol import Protocol
 from mrfviewer.core.volume import Volume
+from mrfviewer.mapping.maps import Method
 from mrfviewer.mapping.model import Model
 from mrfviewer.mapping.scan import series_table
 
-Method = Literal["gllim", "match", "fast-match", "network", "closed-form"]
 Origin = Literal["scan", "given", "assumed"]
 
 

@@ -16,8 +16,8 @@ from mrfviewer.core.protocol import Protocol
 from mrfviewer.core.volume import Volume
 from mrfviewer.inference.gllim import Posterior
 from mrfviewer.io.volumes import load_volume
-from mrfviewer.mapping.case import Case, Method, settle
-from mrfviewer.mapping.maps import EDGE, POOR_FIT, Maps
+from mrfviewer.mapping.case import Case, settle
+from mrfviewer.mapping.maps import EDGE, POOR_FIT, Maps, Method
 from mrfviewer.mapping.model import LEVELS, Estimates, Model
 from mrfviewer.mapping.pair import Pair
 from mrfviewer.mapping.rivals import RIVALS, SIMULATED_ENTRIES, Rival
@@ -87,6 +87,11 @@ class Fit:
             progress("Fitting", done / len(parts))
             yield
         self._judge()
+
+    def finish(self, progress: Progress = silent) -> Maps:
+        for _ in self.run(progress):
+            pass
+        return self.maps
 
     def quantiles(self, name: str, levels: tuple[float, ...], progress: Progress = silent) -> dict[float, np.ndarray]:
         """Maps of one parameter's posterior quantiles."""
@@ -240,10 +245,7 @@ def fit_scan(
     """Fit a series, or a post-contrast series with its `pre`. `options` are the other fields of `Case`."""
     post, before = (each if each is None or isinstance(each, Volume) else load_volume(each) for each in (series, pre))
     assert post
-    fit = Fit(Case(post, before, **options), progress)
-    for _ in fit.run(progress):
-        pass
-    return fit.maps
+    return Fit(Case(post, before, **options), progress).finish(progress)
 
 
 def _freedom(rows: Rows, model: Model) -> np.ndarray:

@@ -4,17 +4,21 @@ import re
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from mrfviewer.core.parallel import run
 from mrfviewer.core.parameters import Parameter
 from mrfviewer.core.progress import Progress, silent
+from mrfviewer.core.protocol import make_protocol
+from mrfviewer.core.setting_names import summary
 from mrfviewer.core.volume import Volume
 from mrfviewer.io import nifti
 from mrfviewer.io.atomic import staged
 from mrfviewer.io.volumes import stem
+
+Method = Literal["gllim", "match", "fast-match", "network", "closed-form"]
 
 # A reduced χ² above this is a poor fit. Stricter limits flag half of a healthy brain.
 POOR_FIT = 4.0
@@ -57,6 +61,12 @@ class Maps:
 
     def __getitem__(self, key: str | tuple[str, str]) -> np.ndarray:
         return self.layers[(key, "value") if isinstance(key, str) else key]
+
+    def settings_line(self) -> str:
+        """The settings that the maps depend on, with those that no file gave marked as assumed."""
+        if not self.record.get("Protocol"):
+            return ""
+        return " · ".join(summary(make_protocol(self.record["Protocol"]), self.record.get("Assumed", [])))
 
     def save(self, folder: str | PathLike[str], progress: Progress = silent) -> list[Path]:
         """Write BIDS-style derivatives, each with a sidecar; all of them or none."""

@@ -1,7 +1,6 @@
 """From a dictionary to a model, sized for the noise that it will meet."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
@@ -106,7 +105,7 @@ class _Trainer:
         self._noise = np.repeat([noise, 0], counts[:2])
         clean = self.table[len(kept) - self.held_out :, : len(self._noise)]
         self._noisy = (clean + self._noise * random.standard_normal(clean.shape)).astype(np.float32)
-        self._plain = cache(self._fit)
+        self._trained: dict[tuple[int, Covariance, int], tuple[Gllim, Atlas]] = {}
 
     def _fit(self, components: int, covariance: Covariance, entries: int) -> tuple[Gllim, Atlas]:
         def report(stage: str, fraction: float) -> None:
@@ -127,7 +126,9 @@ class _Trainer:
         )
 
     def gllim(self, choice: Choice, entries: int) -> Gllim:
-        plain, atlas = self._plain(choice.components, choice.covariance, entries)
+        if (key := (choice.components, choice.covariance, entries)) not in self._trained:
+            self._trained[key] = self._fit(*key)
+        plain, atlas = self._trained[key]
         return replace(self._completed(plain, choice.inflation), atlas=atlas)
 
     def held_out_posterior(self, gllim: Gllim) -> Posterior:

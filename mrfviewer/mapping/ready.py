@@ -1,18 +1,16 @@
 """Maps that were made before, by mrfviewer or by another tool."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from mrfviewer.core.errors import InputError, reading
+from mrfviewer.core.errors import InputError
 from mrfviewer.core.parameters import PARAMETERS, Parameter, describe
 from mrfviewer.core.volume import Volume
-from mrfviewer.io.sidecar import MAX_BYTES, sidecar_of
+from mrfviewer.io.sidecar import read_fields, sidecar_of
 from mrfviewer.io.volumes import load_volume, stem
 from mrfviewer.mapping.maps import LAYERS, UNITLESS, Maps
 
@@ -54,7 +52,7 @@ def load_maps(paths: list[Path], load: Callable[[Path], Volume] = load_volume) -
     for path in paths:
         if not (identity := identify(path)):
             continue
-        volume, fields, (_, name, layer) = load(path), _fields(path), identity
+        volume, fields, (_, name, layer) = load(path), read_fields(sidecar_of(path), lower=False), identity
         if volume.data.size != np.prod(volume.grid):
             raise InputError(f"{path.name} is named like a map, but is a series.")
         if reference and not reference.shares_grid(volume):
@@ -76,14 +74,6 @@ def load_maps(paths: list[Path], load: Callable[[Path], Volume] = load_volume) -
     ordered = sorted(parameters.values(), key=lambda each: [*PARAMETERS, each.name].index(each.name))
     layers = {key: values for key, values in layers.items() if key[0] in parameters}
     return Maps(reference, tuple(ordered), layers, misfit, record, [str(note) for note in record.get("Notes", ())])
-
-
-def _fields(path: Path) -> dict[str, Any]:
-    sidecar = sidecar_of(path)
-    with reading(sidecar, "a JSON sidecar"):
-        return (
-            dict(json.loads(sidecar.read_bytes())) if sidecar.exists() and sidecar.stat().st_size <= MAX_BYTES else {}
-        )
 
 
 def _in_our_units(name: str, values: np.ndarray, unit: object) -> tuple[Parameter, np.ndarray]:

@@ -1,5 +1,6 @@
 """One voxel's posterior, laid out for reading."""
 
+import json
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -106,6 +107,26 @@ class Inspection:
             ends = marginal.edges[np.clip([low - 1, high + 2], 0, _CELLS)]
             edges.append(_spaced(ends[0], ends[1], _JOINT_CELLS, marginal.logarithmic))
         return edges[0], edges[1], self.mixture.joint((first.index, second.index), (edges[0], edges[1]))
+
+    def as_json(self, voxel: tuple[int, ...]) -> str:
+        def plain(values: np.ndarray) -> list[float | None]:
+            return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values]
+
+        marginals = {
+            each.parameter.name: {
+                "unit": each.parameter.unit,
+                "mean": each.value,
+                "interval_90": [each.low, each.high],
+                "confidence": each.confidence,
+                "modes": [mode._asdict() for mode in each.modes],
+                **{key: plain(getattr(each, key)) for key in ("edges", "posterior", "prior")},
+            }
+            for each in self.marginals()
+        }
+        signal = {key: plain(getattr(self.curve, key)) for key in ("axis", "measured", "noise", "fitted")}
+        return json.dumps(
+            {"voxel": voxel, "misfit": self.misfit, "parameters": marginals, "signal": signal}, ensure_ascii=False
+        )
 
     def fit_in_words(self) -> str:
         quality = "Poor fit" if self.misfit > POOR_FIT else "Fair fit" if self.misfit > 2 else "Good fit"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfviewer.core.parameters import Parameter
+from mrfviewer.core.volume import Volume
 from mrfviewer.render.colours import colour_table, colourise
 from mrfviewer.render.planes import Cutter, Plane
 from mrfviewer.render.view import View
@@ -47,8 +48,7 @@ class Layer:
         return self.values[..., min(frame, self.frames - 1)] if self.values.ndim > 3 else self.values
 
     def voxel_at(self, world_mm: np.ndarray) -> tuple[int, ...] | None:
-        voxel = np.floor(np.linalg.solve(self.affine, [*world_mm, 1])[:3] + 0.5 + 1e-4).astype(int)
-        return tuple(voxel.tolist()) if np.all((voxel >= 0) & (voxel < self.values.shape[:3])) else None
+        return Volume(self.values, self.affine).voxel_at(world_mm)
 
     def value_at(self, world_mm: np.ndarray, frame: int) -> float:
         voxel = self.voxel_at(world_mm)
@@ -85,7 +85,7 @@ def cut_off(layer: Layer, view: View) -> float:
 def scale_of(layer: Layer, view: View, brightness: float = 1.0) -> Scale:
     parameter, (low, high), mode = layer.parameter, layer.window, view.confidence
     needs = {"fade": layer.confidence, "threshold": layer.confidence, "sd": layer.sd, "width": layer.quantiles or None}
-    if mode == "probability" and layer.quantiles and layer.key == view.selected:
+    if mode == "probability" and layer.quantiles and view.selected in ("", layer.key):
         title = f"P({parameter.name} {'>' if view.above else '<'} {cut_off(layer, view):.3g} {parameter.unit})"
         return Scale(f"{layer.key} probability", mode, title, "%", (0, 100), colour_table("crameri:vik"))
     mode = mode if needs.get(mode) is not None else "off"

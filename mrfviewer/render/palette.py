@@ -1,7 +1,8 @@
 """The colours of everything that is not data."""
 
-CANVAS = "#0a0c0f"
+CANVAS = "#000000"
 PANEL = "#15181d"
+FIELD = "#0d0f13"
 CONTROL = "#232830"
 LINE = "#323945"
 TEXT = "#dde2e9"

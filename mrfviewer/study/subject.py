@@ -17,20 +17,19 @@ from mrfviewer.core.dictionary import Dictionary
 from mrfviewer.core.errors import Cancelled, InputError
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.core.protocol import Protocol, make_protocol
-from mrfviewer.core.volume import Volume
 from mrfviewer.io.atomic import atomic
 from mrfviewer.io.choices import Choices
 from mrfviewer.io.echo_files import echo_files
-from mrfviewer.io.folders import files_in, load_pair
+from mrfviewer.io.folders import files_in
 from mrfviewer.io.sidecar import sidecar_of
-from mrfviewer.io.volumes import ending, format_of, load_volume, stem
-from mrfviewer.mapping.case import Method
-from mrfviewer.mapping.fit import fit_scan
-from mrfviewer.mapping.maps import Maps
+from mrfviewer.io.volumes import ending, format_of, stem
+from mrfviewer.mapping.fit import Fit
+from mrfviewer.mapping.maps import Maps, Method
 from mrfviewer.mapping.model import Model
 from mrfviewer.mapping.ready import load_maps
 from mrfviewer.mapping.regions import Regions, load_regions, name_files
 from mrfviewer.mapping.statistics import Statistics, region_statistics
+from mrfviewer.study.scan_files import Library
 from mrfviewer.study.table import Subject
 
 _CODE = "core/*.py", "physics/*.py", "inference/*.py", "mapping/*.py", "io/*.py"
@@ -120,17 +119,6 @@ def _process(subject: Subject, plan: Plan, progress: Progress) -> Outcome:
     return Outcome(subject, "fitted" if maps else "kept", "", files, record.statistics, record.warnings, size)
 
 
-def load_scans(subject: Subject, choices: Choices) -> tuple[Volume, Volume | None]:
-    """The subject's series, and its pre-contrast scan if it has one."""
-    assert subject.series
-    choices = choices.changed(phase=subject.phase)
-    if subject.series_key:
-        choices = choices.changed(series=subject.series_key, variable=subject.series_key)
-    if subject.pre:
-        return load_pair(subject.series, subject.pre, choices, subject.pre_key)
-    return load_volume(subject.series, choices), None
-
-
 def _fitted(subject: Subject, plan: Plan, progress: Progress) -> tuple[Maps, int]:
     source = plan.source
     if subject.settings and isinstance(source, Dictionary | Model):
@@ -141,11 +129,10 @@ def _fitted(subject: Subject, plan: Plan, progress: Progress) -> tuple[Maps, int
         source = (source if isinstance(source, Protocol) else make_protocol({"sequence": "gesfidse"})).changed(
             **subject.settings
         )
-    series, pre = load_scans(subject, plan.choices)
-    mask = load_volume(subject.mask) if subject.mask else None
-    maps = fit_scan(series, pre, progress, source=source, mask=mask, method=plan.method, free_scale=plan.free_scale)
+    case = Library().case(subject.files(plan.choices).model_copy(update={"edits": {}}))
+    maps = Fit(replace(case, source=source, method=plan.method, free_scale=plan.free_scale), progress).finish(progress)
     maps.reference = replace(maps.reference, name=subject.prefix)
-    return maps, series.data.nbytes * (2 if pre else 1)
+    return maps, sum(volume.data.nbytes for volume in case.volumes)
 
 
 def _tidy(folder: Path, stale: set[str]) -> None:

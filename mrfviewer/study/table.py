@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from mrfviewer.core.errors import InputError
+from mrfviewer.io.choices import Choices
+from mrfviewer.io.folders import pair_choices
 from mrfviewer.io.tables import Table, read_table
+from mrfviewer.study.scan_files import ImageFile, ScanFiles
 
 MAX_ROWS = 100_000
 # Each column's other headings, less spaces and punctuation.
@@ -61,6 +64,23 @@ class Subject:
 
     def folder(self, output: Path) -> Path:
         return output.joinpath(*self.entities, "anat")
+
+    def files(self, choices: Choices) -> ScanFiles:
+        """The row's scans and settings, read under the `choices` that the whole study shares."""
+        if self.problem or not self.series:
+            raise InputError(self.problem)
+        choices, pre = choices.changed(phase=self.phase), None
+        if self.series_key:
+            choices = choices.changed(series=self.series_key, variable=self.series_key)
+        if self.pre:
+            choices, before = pair_choices(self.series, self.pre, choices, self.pre_key)
+            pre = ImageFile(path=self.pre, choices=before)
+        return ScanFiles(
+            series=ImageFile(path=self.series, choices=choices),
+            pre=pre,
+            mask=ImageFile(path=self.mask) if self.mask else None,
+            edits={name: repr(value) for name, value in self.settings.items()},
+        )
 
 
 @dataclass(frozen=True)

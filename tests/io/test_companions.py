@@ -8,7 +8,7 @@ import pytest
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.volume import Volume
 from mrfviewer.io.choices import Choices, Question
-from mrfviewer.io.folders import list_series, load_pair
+from mrfviewer.io.folders import list_series, pair_choices
 from mrfviewer.io.names import join_companions, pair_by_name
 from mrfviewer.io.phase import with_phase
 from mrfviewer.io.volumes import load_volume
@@ -73,6 +73,9 @@ def test_a_dicom_study_pairs_its_runs_and_joins_phase(data, tmp_path):
                 image.PixelData = np.arange(4096, dtype="<u2").tobytes()
             image.save_as(tmp_path / f"{number}-{file.stem}")
     assert {row.key: row.pre for row in list_series(tmp_path)} == {"4": None, "5": None, "9": "4", "4+5": None}
-    assert [each.name for each in load_pair(tmp_path, tmp_path)] == ["series-9", "series-4"]
+    assert [load_volume(tmp_path, each).name for each in pair_choices(tmp_path, tmp_path, Choices())] == [
+        "series-9",
+        "series-4",
+    ]
     joined, magnitude = (load_volume(tmp_path, Choices(series=key)).data for key in ("4+5", "4"))
     assert np.iscomplexobj(joined) and np.allclose(np.abs(joined), magnitude)

@@ -10,9 +10,7 @@ MATRIX = np.arange(6.0).reshape(2, 3) * (1 + 2j)
 
 
 def write_v5(path):
-    savemat(
-        path, {"a": {"b": {"matrix": MATRIX}, "labels": np.array(["T1", "µm"], object)}, "n": np.uint8(200)}
-    )
+    savemat(path, {"a": {"b": {"matrix": MATRIX}, "labels": np.array(["T1", "µm"], object)}, "n": np.uint8(200)})
 
 
 def write_v73(path):

@@ -1,0 +1,89 @@
+"""A one-page report: the pictures, the regions' figures, and how the maps were made."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PyQt6.QtCore import QRectF, Qt
+from PyQt6.QtGui import QColor, QPainter
+
+from mrfviewer import __version__
+from mrfviewer.figures.canvas import paint_scene
+from mrfviewer.figures.drawing import LEFT, RIGHT, write
+from mrfviewer.figures.pages import NOTICE, page, snug_height
+from mrfviewer.figures.scene import Scene
+from mrfviewer.mapping.statistics import Statistics
+from mrfviewer.render.palette import region_colour
+from mrfviewer.render.text import number
+
+# A4, at 96 units to the inch.
+_WIDTH, _HEIGHT, _MARGIN, _LINE = 794, 1123, 44, 16
+_INK, _FAINT = "#15181d", "#5c6570"
+
+# Each column's heading, its width on paper, and what it means.
+COLUMNS = (
+    ("Region", 112, "The region, and its colour in the pictures."),
+    ("Volume", 74, "The whole region's volume."),
+    ("Map", 60, "The map and its unit."),
+    ("Median (IQR)", 118, "Over all fitted voxels, poor fits included: dropping them would bias tumours."),
+    ("Mean", 42, "Over all fitted voxels."),
+    ("Ratio", 38, "The median over that of the reference region."),
+    ("Good fits", 84, "The median without the poor fits, and the share of voxels that this leaves."),
+    ("SD / prior", 178, "Posterior SD over prior SD. Near 1, the scan has added nothing to what was assumed."),
+)
+
+
+def cells(row: Statistics) -> list[str]:
+    """A row of statistics under `COLUMNS`."""
+    volume = f"{number(row.volume_mm3 / 1000)} mL" if row.volume_mm3 >= 1000 else f"{number(row.volume_mm3)} mm³"
+    spread = f"{row.sd_over_prior_sd:.2f}" if row.sd_over_prior_sd >= 0 else "–"
+    return [
+        row.region,
+        volume,
+        f"{row.parameter} {row.unit}",
+        f"{number(row.median)} ({number(row.q1)}–{number(row.q3)})" if row.fitted_voxels else "not fitted",
+        number(row.mean),
+        number(row.ratio_to_reference),
+        f"{number(row.filtered_median)} ({1 - row.flagged_share:.0%})" if row.flagged_share >= 0 else "–",
+        f"{spread} {row.verdict}".strip(),
+    ]
+
+
+def save_report(scene: Scene, rows: Sequence[Statistics], remarks: Sequence[str], path: Path) -> None:
+    """Nothing here comes from a file's name or header, so nothing can identify the subject."""
+    width = _WIDTH - 2 * _MARGIN
+    with page(path, _WIDTH, _HEIGHT) as painter:
+        painter.fillRect(QRectF(0, 0, _WIDTH, _HEIGHT), QColor("white"))
+        title = QRectF(_MARGIN, _MARGIN - 8, width, 28)
+        write(painter, title, "MR fingerprinting report", _INK, LEFT, 20, bold=True)
+        write(painter, title, NOTICE, "#b3261e", RIGHT, 12, bold=True)
+        picture = QRectF(_MARGIN, title.bottom() + 10, width, snug_height(scene, width, 520 if len(rows) < 20 else 420))
+        paint_scene(painter, scene, picture, cursor=False)
+
+        foot = QRectF(_MARGIN, 0, width, _HEIGHT - _MARGIN)
+        words = "\n".join(
+            [*remarks, f"Made by mrfviewer {__version__}. Grey in a map means that the scan says little there."]
+        )
+        write(painter, foot, "", _FAINT, size=10)
+        foot = painter.drawText(foot, Qt.AlignmentFlag.AlignBottom | Qt.TextFlag.TextWordWrap, words)
+        if rows:
+            _table(painter, rows, picture.bottom() + 14, foot.top() - 8)
+
+
+def _table(painter: QPainter, rows: Sequence[Statistics], top: float, bottom: float) -> None:
+    def line(index: int, texts: Sequence[str], colour: str, bold: bool = False) -> None:
+        x = _MARGIN + 10
+        for text, (_, width, _) in zip(texts, COLUMNS, strict=False):
+            write(painter, QRectF(x, top + index * _LINE, width - 4, _LINE), text, colour, size=10, bold=bold)
+            x += width
+
+    room = int((bottom - top) / _LINE) - 2
+    line(0, [column[0] for column in COLUMNS], _FAINT, bold=True)
+    for index, row in enumerate(rows[:room], 1):
+        first = index == 1 or rows[index - 2].label != row.label
+        if first:
+            painter.fillRect(QRectF(_MARGIN, top + index * _LINE, _WIDTH - 2 * _MARGIN, 0.6), QColor("#c9ced6"))
+            painter.fillRect(QRectF(_MARGIN, top + index * _LINE + 5, 6, 6), QColor(region_colour(row.label)))
+        line(index, cells(row) if first else ["", "", *cells(row)[2:]], _INK)
+    if len(rows) > room:
+        box = QRectF(_MARGIN, top + (room + 1) * _LINE, 400, _LINE)
+        write(painter, box, f"{len(rows) - room} more rows are in the exported table.", _FAINT, size=10)

@@ -1,0 +1,173 @@
+"""Small dialogs and controls that every workspace uses. None reads its text as markup."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QKeySequence
+from PyQt6.QtWidgets import (
+    QAbstractItemView,
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFileDialog,
+    QGridLayout,
+    QMessageBox,
+    QPushButton,
+    QTableWidget,
+    QTableWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from mrfviewer.gui.actions import Action
+from mrfviewer.gui.theme import label
+
+Answer = QMessageBox.StandardButton
+
+
+def _box(parent: QWidget, text: str, icon: QMessageBox.Icon, buttons: Answer) -> QMessageBox:
+    box = QMessageBox(icon, "mrfviewer", text, buttons, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    return box
+
+
+def tell(parent: QWidget, text: str, icon: QMessageBox.Icon = QMessageBox.Icon.NoIcon) -> None:
+    _box(parent, text, icon, Answer.Ok).open()
+
+
+def ask(parent: QWidget, text: str, buttons: Answer) -> Answer:
+    return Answer(_box(parent, text, QMessageBox.Icon.Question, buttons).exec())
+
+
+def choose_files(parent: QWidget, title: str, kinds: str = "") -> list[Path]:
+    return [Path(name) for name in QFileDialog.getOpenFileNames(parent, title, "", kinds)[0]]
+
+
+def choose_file(parent: QWidget, title: str, kinds: str = "") -> Path | None:
+    return Path(name) if (name := QFileDialog.getOpenFileName(parent, title, "", kinds)[0]) else None
+
+
+def choose_folder(parent: QWidget, title: str) -> Path | None:
+    return Path(name) if (name := QFileDialog.getExistingDirectory(parent, title)) else None
+
+
+def choose_target(parent: QWidget, title: str, name: str, kinds: dict[str, str]) -> Path | None:
+    """`kinds` maps each ending to its description. A name typed without one gets that of the chosen kind."""
+    filters = {f"{description} (*{ending})": ending for ending, description in kinds.items()}
+    chosen, kind = QFileDialog.getSaveFileName(parent, title, name, ";;".join(filters))
+    if not chosen or chosen.lower().endswith(tuple(kinds)):
+        return Path(chosen) if chosen else None
+    path = Path(chosen + filters.get(kind, next(iter(kinds))))
+    return (
+        None if path.exists() and ask(parent, f"Replace {path.name}?", Answer.Yes | Answer.No) != Answer.Yes else path
+    )
+
+
+def confirmed(parent: QWidget, title: str, *widgets: QWidget, cancel: bool = True) -> bool:
+    """Show the widgets above OK and Cancel. They outlive the dialog for as long as the caller runs."""
+    dialog, button = QDialog(parent), QDialogButtonBox.StandardButton
+    dialog.setWindowTitle(title)
+    dialog.setMinimumWidth(440)
+    buttons = QDialogButtonBox(button.Ok | button.Cancel if cancel else button.Ok)
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    layout = QVBoxLayout(dialog)
+    for widget in (*widgets, buttons):
+        layout.addWidget(widget)
+    try:
+        return bool(dialog.exec())
+    finally:
+        dialog.deleteLater()
+
+
+def button(text: str, tip: str, run: Callable[[], object]) -> QPushButton:
+    widget = QPushButton(text)
+    widget.setToolTip(tip)
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    widget.clicked.connect(lambda: run())
+    return widget
+
+
+class Combo(QComboBox):
+    """Chooses among values, each under its own words, and calls `run` with the one that the user picks."""
+
+    def __init__(self, options: dict[Any, str], tip: str, run: Callable[[Any], object] = lambda value: None) -> None:
+        super().__init__()
+        self.setToolTip(tip)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self._values: list[Any] = []
+        self.offer(options)
+        self.activated.connect(lambda: run(self.value))
+
+    def offer(self, options: dict[Any, str]) -> None:
+        if list(options) != self._values or list(options.values()) != [
+            self.itemText(row) for row in range(self.count())
+        ]:
+            self._values = list(options)
+            self.clear()
+            self.addItems(options.values())
+
+    @property
+    def value(self) -> Any:
+        return self._values[self.currentIndex()] if self._values else None
+
+    def select(self, value: Any) -> None:
+        if value in self._values:
+            self.setCurrentIndex(self._values.index(value))
+
+    def wheelEvent(self, event: Any) -> None:
+        event.ignore()
+
+
+class Table(QTableWidget):
+    """Rows of text to read and select."""
+
+    def __init__(self, headings: Sequence[str], tips: Sequence[str] = ()) -> None:
+        super().__init__(0, len(headings))
+        for column, heading in enumerate(headings):
+            item = QTableWidgetItem(heading)
+            item.setToolTip(tips[column] if tips else "")
+            self.setHorizontalHeaderItem(column, item)
+        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        across, down = self.horizontalHeader(), self.verticalHeader()
+        assert across is not None and down is not None
+        across.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+        across.setStretchLastSection(True)
+        across.setHighlightSections(False)
+        down.setDefaultSectionSize(21)
+        down.hide()
+
+    def fill(self, rows: Sequence[Sequence[str]]) -> None:
+        self.setRowCount(len(rows))
+        for row, texts in enumerate(rows):
+            self.set_row(row, texts)
+        for column in range(self.columnCount() - 1):
+            self.resizeColumnToContents(column)
+            self.setColumnWidth(column, min(self.columnWidth(column), 260) + 6)
+
+    def set_row(self, row: int, texts: Sequence[str]) -> None:
+        for column, text in enumerate(texts):
+            self.setItem(row, column, QTableWidgetItem(text))
+
+
+def show_shortcuts(parent: QWidget, gestures: Iterable[tuple[str, str]], actions: Iterable[Action]) -> None:
+    native = QKeySequence.SequenceFormat.NativeText
+    rows = [
+        *gestures,
+        *((QKeySequence(each.shortcut).toString(native), each.text.rstrip("…")) for each in actions if each.shortcut),
+    ]
+    sheet = QWidget()
+    grid, half = QGridLayout(sheet), (len(rows) + 1) // 2
+    grid.setHorizontalSpacing(18)
+    for number, (keys, effect) in enumerate(rows):
+        grid.addWidget(label(keys, "muted"), number % half, 2 * (number // half), Qt.AlignmentFlag.AlignRight)
+        grid.addWidget(label(effect), number % half, 2 * (number // half) + 1)
+    confirmed(parent, "Mouse and keys", sheet, cancel=False)

@@ -1,0 +1,283 @@
+"""The posterior of the voxel under the cursor."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PyQt6.QtCore import Qt, QTimer
+from PyQt6.QtWidgets import QApplication, QGridLayout, QHBoxLayout, QLabel, QTabBar, QVBoxLayout, QWidget
+
+from mrfviewer.figures.pages import page
+from mrfviewer.gui.dialogs import Combo, button, choose_target
+from mrfviewer.gui.maps.plots import JointPlot, MarginalPlot, ResidualPlot, SignalPlot
+from mrfviewer.gui.maps.session import Session
+from mrfviewer.gui.theme import label
+from mrfviewer.io.atomic import atomic
+from mrfviewer.render import palette
+from mrfviewer.render.text import quantity
+from mrfviewer.study.reading import OpenScan
+
+if TYPE_CHECKING:
+    from mrfviewer.mapping.fit import Fit
+    from mrfviewer.mapping.voxel import Inspection, Marginal
+
+MOST_PINS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    voxel: tuple[int, ...]
+    inspection: "Inspection"
+    marginals: "list[Marginal]"
+    pinned: "list[list[Marginal] | None]"
+    pair: tuple[int, int] | None
+    joint: tuple[np.ndarray, np.ndarray, np.ndarray] | None
+
+
+class _Row(QWidget):
+    """One parameter: its value in words, over its marginal."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.name, self.value, self.remark, self.plot = (
+            label(role="strong"),
+            label(),
+            label(role="warning", wrap=True),
+            MarginalPlot(),
+        )
+        self.value.setToolTip("The posterior mean, and the interval that holds the true value nine times in ten.")
+        self.pins = [label() for _ in range(MOST_PINS)]
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 2, 0, 0)
+        grid.setVerticalSpacing(0)
+        grid.addWidget(self.name, 0, 0)
+        for row, widget in enumerate((self.value, self.remark, *self.pins)):
+            widget.setAlignment(Qt.AlignmentFlag.AlignRight)
+            grid.addWidget(widget, row, 1)
+        for number, pin in enumerate(self.pins, 1):
+            pin.setStyleSheet(f"color: {palette.region_colour(number)}")
+        grid.setColumnStretch(1, 1)
+        grid.addWidget(self.plot, 2 + MOST_PINS, 0, 1, 2)
+
+    def show_marginal(self, marginal: "Marginal", pinned: "list[Marginal | None]") -> None:
+        self.name.setText(marginal.parameter.name)
+        self.value.setText(marginal.headline())
+        texts = [f"Pin {number}: {each.headline() if each else 'not fitted'}" for number, each in enumerate(pinned, 1)]
+        for widget, text in zip(
+            (self.remark, *self.pins), (marginal.remark(), *texts, *[""] * MOST_PINS), strict=False
+        ):
+            _set(widget, text)
+        self.plot.show_marginal(marginal, pinned)
+
+
+class Inspector(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.shown: Shown | None = None
+        self.rows: list[_Row] = []
+        self._scans: list[OpenScan] = []
+        self._selected = ""
+        self.title, self.message, self.quality = label(role="strong"), label(role="muted", wrap=True), label()
+        self.tabs = QTabBar()
+        self.tabs.setDrawBase(False)
+        self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.tabs.setToolTip("Which scan's posterior to show.")
+        self.tabs.currentChanged.connect(self.ask)
+        self.pin = button("Pin", "Keep this voxel's curves, to compare others with it (K).", self.toggle_pin)
+        head = QHBoxLayout()
+        head.setSpacing(4)
+        head.addWidget(self.title, 1)
+        for widget in (
+            self.pin,
+            button("Copy", "Copy these values as text.", self.copy),
+            button("Export", "Save this picture, or its numbers.", self.export),
+        ):
+            head.addWidget(widget)
+        self._body = QWidget()
+        self._plots = QVBoxLayout(self._body)
+        self._plots.setContentsMargins(0, 0, 0, 0)
+        self._plots.setSpacing(2)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(10, 6, 8, 0)
+        layout.setSpacing(2)
+        layout.addLayout(head)
+        for each in (self.tabs, self.message):
+            layout.addWidget(each)
+        layout.addWidget(self._body, 100)
+        layout.addStretch(1)
+        session.maps_changed.connect(self._follow_scans)
+        session.view_changed.connect(self._follow_selection)
+        session.cursor_moved.connect(self.ask)
+        self._pair = Combo({}, "The two parameters whose joint posterior is drawn.", lambda _: self.ask())
+        self._building, self._builder = self._build_plots(), QTimer(self)
+        self._builder.timeout.connect(lambda: next(self._building, None) or self._builder.stop())
+        session.opened.connect(lambda: self._builder.start(20))
+        self._follow_scans()
+
+    def toggle_pin(self) -> None:
+        if self.session.reading and (scene := self.session.scene):
+            pins, (i, j, k) = self.session.reading.workspace.pins, scene.cursor
+            pins[:] = (
+                [pin for pin in pins if pin != (i, j, k)] if (i, j, k) in pins else [*pins, (i, j, k)][-MOST_PINS:]
+            )
+            self._pins_changed()
+
+    def clear_pins(self) -> None:
+        if self.session.reading and self.session.reading.workspace.pins:
+            self.session.reading.workspace.pins.clear()
+            self._pins_changed()
+
+    def _pins_changed(self) -> None:
+        self.session.worked.emit()
+        self.session.redraw.emit()
+        self.ask()
+
+    def as_text(self) -> str:
+        lines = [self.title.text()]
+        if self.shown:
+            lines += [
+                f"{each.parameter.name} {each.headline()} {each.remark()}".strip() for each in self.shown.marginals
+            ]
+            lines += ["In brackets: 90 % credible interval", self.quality.text()]
+        return "\n".join(lines if self.shown else [*lines, self.message.text()])
+
+    def copy(self) -> None:
+        if clipboard := QApplication.clipboard():
+            clipboard.setText(self.as_text())
+            self.session.status.emit("Copied the voxel's values.")
+
+    def export(self) -> None:
+        kinds = {".png": "Picture", ".json": "Numbers"}
+        if self.shown and (path := choose_target(self, "Export the voxel", "voxel.png", kinds)):
+            self.export_to(path)
+
+    def export_to(self, path: Path) -> None:
+        assert self.shown
+        if path.suffix.lower() == ".json":
+            with atomic(path) as target:
+                target.write_text(self.shown.inspection.as_json(self.shown.voxel), "utf-8")
+        else:
+            with page(path, self.width(), self.height()) as painter:
+                self.render(painter)
+
+    def _follow_scans(self) -> None:
+        reading = self.session.reading
+        self._scans = [scan for scan in reading.scans if scan.fit] if reading else []
+        titles = [scan.title for scan in self._scans]
+        if titles != [self.tabs.tabText(index) for index in range(self.tabs.count())]:
+            self.tabs.blockSignals(True)
+            while self.tabs.count():
+                self.tabs.removeTab(0)
+            for title in titles:
+                self.tabs.addTab(title)
+            self.tabs.blockSignals(False)
+        self.tabs.setVisible(len(titles) > 1)
+        self._selected = ""
+        self._follow_selection()
+        self.ask()
+
+    def _follow_selection(self) -> None:
+        if self.session.reading and (scene := self.session.scene) and scene.selected.key != self._selected:
+            self._selected = scene.selected.key
+            if (scan := self.session.reading.scan_of(scene.selected)) in self._scans:
+                self.tabs.setCurrentIndex(self._scans.index(scan))
+
+    def ask(self) -> None:
+        """Have the cursor's voxel inspected in the background."""
+        reading, scene = self.session.reading, self.session.scene
+        fit = self._scans[self.tabs.currentIndex()].fit if self._scans else None
+        if not (reading and scene and fit and fit.case.method == "gllim"):
+            self.session.jobs.quick.cancel("inspect")
+            self._show(None)
+            return
+        voxels = [fit.maps.reference.voxel_at(scene.world_mm(each)) for each in (scene.cursor, *reading.workspace.pins)]
+        pair = self._pair.value
+        self.session.jobs.quick.submit("inspect", lambda _: _inspect(fit, voxels, pair), self._show)
+
+    def _show(self, shown: Shown | None) -> None:
+        self.shown, reading, scene = shown, self.session.reading, self.session.scene
+        self.title.setText(f"Voxel ({', '.join(map(str, scene.cursor))})" if scene else "Voxel")
+        self.pin.setText("Unpin" if reading and scene and scene.cursor in reading.workspace.pins else "Pin")
+        self._body.setVisible(bool(shown))
+        _set(self.message, "" if shown else self._values_in_words())
+        if not shown:
+            return
+        for _ in self._building:
+            pass
+        while len(self.rows) < len(shown.marginals):
+            self._add_row()
+        for index, row in enumerate(self.rows):
+            row.setVisible(index < len(shown.marginals))
+            if index < len(shown.marginals):
+                row.show_marginal(shown.marginals[index], [each[index] if each else None for each in shown.pinned])
+        names = [each.parameter.name for each in shown.marginals]
+        self._pair.offer({(a, b): f"{names[a]} with {names[b]}" for a, b in combinations(range(len(names)), 2)})
+        for widget in (self._pair, self._joint):
+            widget.setVisible(bool(shown.pair))
+        if shown.pair and shown.joint:
+            self._pair.select(shown.pair)
+            self._joint.show_joint([shown.marginals[index] for index in shown.pair], *shown.joint)
+        self.quality.setText(shown.inspection.fit_in_words())
+        self._signal.show_curve(shown.inspection.curve)
+        self._residual.show_curve(shown.inspection.curve)
+
+    def _add_row(self) -> _Row:
+        self.rows.append(_Row())
+        self._plots.insertWidget(len(self.rows) - 1, self.rows[-1])
+        return self.rows[-1]
+
+    def _build_plots(self) -> Iterator[QWidget]:
+        """One at a time while the first fit runs, so that they delay neither the window nor a click."""
+        self._joint = JointPlot()
+        yield self._joint
+        self._signal = SignalPlot()
+        yield self._signal
+        self._residual = ResidualPlot()
+        for _ in range(3):
+            yield self._add_row()
+        self.quality.setToolTip(
+            "The residual over the noise, squared. It is about 1 where the model explains the voxel."
+        )
+        for widget in (self._pair, self._joint, self.quality, self._signal, self._residual):
+            self._plots.addWidget(widget)
+
+    def _values_in_words(self) -> str:
+        """Without a posterior, what the maps themselves hold."""
+        if not (scene := self.session.scene):
+            return ""
+        world, lines = scene.world_mm(scene.cursor), []
+        for layer in scene.visible:
+            if (voxel := layer.voxel_at(world)) and np.isfinite(value := layer.value_at(world, scene.view.frame)):
+                ends = [quantity(layer.quantiles[level][voxel], "") for level in (0.05, 0.95) if layer.quantiles]
+                lines.append(
+                    f"{layer.key}  {quantity(value, layer.parameter.unit)}" + (f" ({'–'.join(ends)})" if ends else "")
+                )
+        waiting = "The posterior appears here once the fit has begun." if self.session.fitting else ""
+        methods = {scan.fit.case.method for scan in self._scans if scan.fit}
+        reason = (
+            "This voxel is not fitted."
+            if "gllim" in methods
+            else "This method gives no posterior."
+            if methods
+            else waiting
+        )
+        return "\n".join([*lines, "", reason]).strip()
+
+
+def _inspect(fit: "Fit", voxels: list[tuple[int, ...] | None], pair: tuple[int, int] | None) -> Shown | None:
+    here, *pinned = (fit.inspect(voxel) if voxel else None for voxel in voxels)
+    if not (here and voxels[0]):
+        return None
+    marginals = here.marginals()
+    pair = pair if pair and max(pair) < len(marginals) else (0, 1) if len(marginals) > 1 else None
+    joint = here.joint(marginals[pair[0]], marginals[pair[1]]) if pair else None
+    return Shown(voxels[0], here, marginals, [each.marginals() if each else None for each in pinned], pair, joint)
+
+
+def _set(widget: QLabel, text: str) -> None:
+    widget.setText(text)
+    widget.setVisible(bool(text))

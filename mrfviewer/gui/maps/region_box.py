@@ -1,0 +1,174 @@
+"""The drawing tools, and the list of regions."""
+
+from functools import partial
+
+import numpy as np
+from PyQt6.QtCore import QSignalBlocker, Qt
+from PyQt6.QtGui import QColor, QIcon, QPixmap
+from PyQt6.QtWidgets import QGridLayout, QListWidget, QListWidgetItem, QSpinBox, QWidget
+
+from mrfviewer.core.volume import Volume
+from mrfviewer.gui.dialogs import button
+from mrfviewer.gui.maps.questions import threshold_range
+from mrfviewer.gui.maps.session import Session
+from mrfviewer.gui.maps.tools import Drawing, Tool
+from mrfviewer.gui.theme import label
+from mrfviewer.mapping import shapes
+from mrfviewer.mapping.region_editor import RegionEditor
+from mrfviewer.render.palette import region_colour
+from mrfviewer.render.planes import Plane
+from mrfviewer.render.reslice import resample
+
+# Each tool's name, key and tip.
+TOOLS: dict[Tool, tuple[str, str, str]] = {
+    "pointer": ("Point", "V", "Click to move the cursor."),
+    "brush": ("Brush", "B", "Paint the current region."),
+    "eraser": ("Erase", "X", "Rub out the current region."),
+    "polygon": ("Polygon", "P", "Click the corners, or drag; double-click to close."),
+    "ellipse": ("Ellipse", "E", "Drag from corner to corner."),
+}
+
+
+class RegionBox(QWidget):
+    def __init__(self, session: Session, drawing: Drawing) -> None:
+        super().__init__()
+        self.session, self.drawing = session, drawing
+        self.tools = {
+            tool: button(name, f"{tip} ({key})", partial(self.use, tool)) for tool, (name, key, tip) in TOOLS.items()
+        }
+        self.size_box = QSpinBox()
+        self.size_box.setRange(1, 40)
+        self.size_box.setValue(drawing.brush_voxels)
+        self.size_box.setSuffix(" vox")
+        self.size_box.setToolTip("The brush's width in voxels.")
+        self.size_box.valueChanged.connect(partial(setattr, drawing, "brush_voxels"))
+        self.names = QListWidget()
+        self.names.setToolTip("Click a region to draw it; double-click to rename it.")
+        self.names.setMinimumHeight(48)
+        self.names.setSizePolicy(self.names.sizePolicy().Policy.Ignored, self.names.sizePolicy().Policy.Ignored)
+        self.names.currentRowChanged.connect(self._select)
+        self.names.itemChanged.connect(self._rename)
+        self.commands = {
+            "New": ("Start another region.", lambda: session.edit_regions(RegionEditor.add)),
+            "Threshold": ("Add the voxels whose value on the clicked map lies in a range.", self.threshold),
+            "Mirror": ("Copy the region to the other side, as the reference to compare with.", self.mirror),
+            "Delete": ("Delete the current region.", lambda: session.edit_regions(RegionEditor.remove)),
+            "Reference": ("Give every region's median as a ratio to the current one's.", self.make_reference),
+            "Undo": (
+                "Undo the last change to the regions.",
+                lambda: session.edit_regions(RegionEditor.undo, step=False),
+            ),
+        }
+        self.buttons = {text: button(text, *command) for text, command in self.commands.items()}
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(4)
+        grid.addWidget(label("REGIONS", "heading"), 0, 0, 1, 3)
+        for index, widget in enumerate([*self.tools.values(), self.size_box, *self.buttons.values()]):
+            widget.setProperty("role", "compact")
+            grid.addWidget(widget, 1 + index // 3 + (index >= 6), index % 3)
+            grid.setColumnStretch(index % 3, 1)
+        grid.addWidget(self.names, 3, 0, 1, 3)
+        grid.setRowStretch(3, 1)
+        for signal in (session.opened, session.regions_changed):
+            signal.connect(self._follow)
+        self._listed: object = None
+        self._follow()
+        self.use("pointer")
+
+    def use(self, tool: Tool) -> None:
+        self.drawing.tool = tool
+        self.drawing.abandon()
+        for each, widget in self.tools.items():
+            widget.setCheckable(True)
+            widget.setChecked(each == tool)
+
+    def threshold(self) -> None:
+        if not (scene := self.session.scene):
+            return
+        layer, reference, cursor, editor = scene.selected, scene.reference, scene.cursor, self.session.editor
+        if chosen := threshold_range(self, layer, layer.value_at(scene.world_mm(cursor), scene.view.frame)):
+            low, high, joined = chosen
+            image = layer.image(scene.view.frame)
+
+            def work(_: object) -> np.ndarray:
+                values = resample(
+                    Volume(np.abs(image) if np.iscomplexobj(image) else image, layer.affine), reference, 0
+                )
+                return shapes.threshold(values, low, high, cursor if joined else None)
+
+            self.session.jobs.quick.submit("shape", work, partial(self._add, editor, ""))
+
+    def mirror(self) -> None:
+        if (scene := self.session.scene) and len(
+            voxels := (editor := self.session.editor).members(editor.current or -1)
+        ):
+            axis, name = (
+                Plane.of(scene.reference, scene.view, 0).axes[2],
+                f"{editor.regions.name(editor.current)}, other side",
+            )
+            self.session.jobs.quick.submit(
+                "shape", lambda _: shapes.mirrored(voxels, scene.reference, axis), partial(self._add, editor, name)
+            )
+        else:
+            self.session.status.emit("Draw a region first, then mirror it.")
+
+    def _add(self, editor: RegionEditor, mirror_name: str, voxels: np.ndarray) -> None:
+        if not self.session.reading or editor is not self.session.editor:
+            return
+        # A region that crosses the midline keeps its own voxels.
+        voxels = voxels[editor.regions.labels.ravel("F")[voxels] == 0] if mirror_name else voxels
+        if not len(voxels):
+            self.session.status.emit("No voxel was added.")
+            return
+        editor.begin()
+        if mirror_name:
+            self.session.reading.workspace.reference_region = editor.add(mirror_name)
+        self.session.paint(voxels)
+
+    def make_reference(self) -> None:
+        if self.session.reading:
+            self.session.reading.workspace.reference_region = self.session.editor.current or None
+            self.session.regions_changed.emit()
+
+    def _follow(self) -> None:
+        reading = self.session.reading
+        self.setEnabled(bool(reading))
+        names, current = (dict(reading.editor.regions.names), reading.editor.current) if reading else ({}, 0)
+        if reading and reading.workspace.reference_region not in names:
+            reading.workspace.reference_region = None
+        reference = reading.workspace.reference_region if reading else None
+        if self._listed == (names, current, reference):
+            return
+        self._listed = names, current, reference
+        with QSignalBlocker(self.names):
+            self.names.clear()
+            for number, name in sorted(names.items()):
+                swatch = QPixmap(10, 10)
+                swatch.fill(QColor(region_colour(number)))
+                item = QListWidgetItem(QIcon(swatch), name)
+                item.setData(Qt.ItemDataRole.UserRole, number)
+                item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
+                font = item.font()
+                font.setItalic(number == reference)
+                item.setFont(font)
+                self.names.addItem(item)
+                if number == current:
+                    self.names.setCurrentItem(item)
+
+    def _select(self, row: int) -> None:
+        if item := self.names.item(row):
+            self.session.editor.current = item.data(Qt.ItemDataRole.UserRole)
+
+    def _rename(self, item: QListWidgetItem) -> None:
+        number, name = item.data(Qt.ItemDataRole.UserRole), item.text().strip()
+        editor = self.session.editor
+        editor.begin()
+        editor.rename(number, name or f"Region {number}")
+        # The list already shows the name, and must not be rebuilt under its own editor.
+        self._listed = (
+            dict(editor.regions.names),
+            editor.current,
+            self.session.reading and self.session.reading.workspace.reference_region,
+        )
+        self.session.regions_changed.emit()

@@ -1,0 +1,90 @@
+"""The regions' statistics, and their histograms."""
+
+import numpy as np
+from PyQt6.QtCore import QTimer
+from PyQt6.QtWidgets import QApplication, QHBoxLayout, QWidget
+
+from mrfviewer.figures.report import COLUMNS, cells
+from mrfviewer.gui.dialogs import Table
+from mrfviewer.gui.maps.plots import SmallPlot, tint
+from mrfviewer.gui.maps.session import Session
+from mrfviewer.mapping.regions import Regions
+from mrfviewer.mapping.statistics import Statistics, estimate_of
+from mrfviewer.render.palette import region_colour
+from mrfviewer.study.reading import Reading
+
+_BINS = 24
+# A row, with its region's values on its map.
+Measured = tuple[Statistics, np.ndarray]
+
+
+class RegionTable(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.rows: list[Measured] = []
+        self.table = Table([column[0] for column in COLUMNS], [column[2] for column in COLUMNS])
+        self.table.itemSelectionChanged.connect(self._show_histogram)
+        self._histogram: SmallPlot | None = None
+        self._layout = QHBoxLayout(self)
+        self._layout.setContentsMargins(4, 0, 4, 2)
+        self._layout.addWidget(self.table, 1)
+        self.setFixedHeight(178)
+        self._settle = QTimer(self)
+        self._settle.setSingleShot(True)
+        self._settle.timeout.connect(self._measure)
+        session.regions_changed.connect(lambda: self._settle.start(150))
+        session.maps_changed.connect(self._measure)
+        session.opened.connect(lambda: self._show([]))
+        self.hide()
+
+    def _measure(self) -> None:
+        if reading := self.session.reading:
+            live = reading.editor.regions
+            regions = Regions(live.labels.copy("F"), dict(live.names)) if live.names else None
+            self.session.jobs.quick.submit(
+                "statistics", lambda _: _measure(reading, regions) if regions else [], self._show
+            )
+
+    def _show(self, rows: list[Measured]) -> None:
+        # The pictures must not move under a stroke that is still being drawn.
+        if self.isHidden() and rows and QApplication.mouseButtons().value:
+            self._settle.start(150)
+            return
+        self.rows, chosen = rows, max(self.table.currentRow(), 0)
+        self.table.fill([cells(row) for row, _ in rows])
+        self.setVisible(bool(rows))
+        self.table.selectRow(min(chosen, len(rows) - 1))
+        self._show_histogram()
+
+    def _show_histogram(self) -> None:
+        if not 0 <= self.table.currentRow() < len(self.rows):
+            return
+        if not self._histogram:
+            self._histogram = SmallPlot(90, "The chosen row's map in each region, as shares of the region's voxels.")
+            self._histogram.setFixedWidth(150)
+            self._layout.addWidget(self._histogram)
+        chosen = self.rows[self.table.currentRow()][0]
+        alike = [(row, values) for row, values in self.rows if row.parameter == chosen.parameter and len(values)][:8]
+        self._histogram.clear()
+        if not alike:
+            return
+        low, high = np.quantile(np.concatenate([np.quantile(values, [0.01, 0.99]) for _, values in alike]), [0, 1])
+        edges, peak = np.linspace(low, high + 1e-6 * abs(high) + 1e-20, _BINS + 1), 1e-9
+        for row, values in alike:
+            shares, colour = np.histogram(values, edges)[0] / len(values), region_colour(row.label)
+            self._histogram.plot(edges, shares, stepMode="center", fillLevel=0, pen=colour, brush=tint(colour, 70))
+            peak = max(peak, shares.max())
+        self._histogram.setYRange(0, 1.05 * peak, padding=0)
+        self._histogram.span("bottom", edges[0], edges[-1], most=4, title=f"{chosen.parameter} ({chosen.unit})")
+
+
+def _measure(reading: Reading, regions: Regions) -> list[Measured]:
+    rows, members = [], {}
+    for maps, row in reading.statistics(regions):
+        if (maps, row.label) not in members:
+            members[maps, row.label] = np.flatnonzero(reading.regions_on(regions, maps).labels.ravel("F") == row.label)
+        estimate = estimate_of(maps, row.parameter)
+        values = np.empty(0) if estimate is None else estimate.ravel("F")[members[maps, row.label]]
+        rows.append((row, values[np.isfinite(values)]))
+    return sorted(rows, key=lambda measured: measured[0].label)

@@ -1,0 +1,228 @@
+"""The open scans and their protocols."""
+
+from functools import partial
+from typing import Any
+
+from PyQt6.QtCore import QTimer
+from PyQt6.QtWidgets import QGridLayout, QLineEdit, QSizePolicy, QVBoxLayout, QWidget
+from superqt import QElidingLabel
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.gesfidse import Gesfidse
+from mrfviewer.core.parameters import describe
+from mrfviewer.core.protocol import Protocol
+from mrfviewer.core.setting_names import SETTING_NAMES, SettingName, edited, setting_text
+from mrfviewer.gui.dialogs import Combo, button, choose_file
+from mrfviewer.gui.maps.session import Session
+from mrfviewer.gui.theme import label
+from mrfviewer.study.reading import OpenScan
+from mrfviewer.study.scan_files import ImageFile
+
+_METHODS = {
+    "gllim": "GLLiM (posterior)",
+    "match": "Matching",
+    "fast-match": "Fast matching",
+    "network": "Neural network",
+    "closed-form": "Closed form",
+}
+_ORIGINS = {
+    "assumed": "Assumed: no file gives it. Change it if you know better.",
+    "scan": "Read from the scan.",
+    "given": "Set by you or by the protocol.",
+}
+
+
+class ScanBox(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.fields: dict[str, QLineEdit] = {}
+        self.advanced = button("Advanced", "Ranges, the method, a mask and known maps.", self._rebuild)
+        self.advanced.setCheckable(True)
+        self.scans = Combo({}, "The scan whose settings are shown.", lambda _: self._rebuild())
+        self._names = [QElidingLabel(), QElidingLabel()]
+        self._notes, self.problem = label(role="muted", wrap=True), label(role="warning", wrap=True)
+        self._heading, self._form, self._built = label("PROTOCOL", "heading"), QWidget(), None
+        self._protocols: dict[Any, tuple[Protocol, dict[str, Any]]] = {}
+        self._layout = QVBoxLayout(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.setSpacing(4)
+        for widget in (
+            label("SCANS", "heading"),
+            self.scans,
+            *self._names,
+            self._notes,
+            self._heading,
+            self._form,
+            self.problem,
+            self.advanced,
+        ):
+            self._layout.addWidget(widget)
+        for name in self._names:
+            name.setTextFormat(self._notes.textFormat())
+            name.setElideMode(name.elideMode().ElideMiddle)
+            name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        session.opened.connect(self._protocols.clear)
+        session.maps_changed.connect(self._follow)
+        self._follow()
+
+    @property
+    def scan(self) -> OpenScan | None:
+        reading = self.session.reading
+        return reading.scans[self.scans.value] if reading and reading.scans else None
+
+    def _follow(self) -> None:
+        reading, chosen = self.session.reading, self.scans.value
+        self.scans.offer({index: scan.title for index, scan in enumerate(reading.scans)} if reading else {})
+        self.scans.select(chosen)
+        self.scans.setVisible(self.scans.count() > 1)
+        self._rebuild()
+
+    def _rebuild(self) -> None:
+        reading, scan = self.session.reading, self.scan
+        files = (
+            [scan.files.pre, scan.files.series] if scan else [None, reading.workspace.reference if reading else None]
+        )
+        for widget, file in zip(self._names, files, strict=True):
+            widget.setVisible(bool(file))
+            widget.setText(self.session.library.volume(file).name if file else "")
+        notes = (
+            scan.fit.maps.notes
+            if scan and scan.fit
+            else []
+            if scan or not reading
+            else [*reading.settings(), *reading.notes()]
+        )
+        self._notes.setText("\n".join(notes))
+        self._notes.setVisible(bool(notes))
+        for each in (self._heading, self.advanced):
+            each.setVisible(bool(scan))
+        settings = scan and self._settings(scan)
+        if (state := (scan, settings, self.advanced.isChecked())) == self._built:
+            return
+        self._built, self.fields, old = state, {}, self._form  # type: ignore[assignment]
+        self._form = QWidget()
+        self._layout.replaceWidget(old, self._form)
+        old.hide()
+        old.deleteLater()
+        self.problem.hide()
+        grid = QGridLayout(self._form)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(4)
+        grid.setColumnStretch(1, 1)
+        if scan and settings:
+            self._add_settings(grid, scan, *settings)
+        if scan and self.advanced.isChecked():
+            self._add_method(grid, scan, settings[0] if settings else None)
+
+    def _settings(self, scan: OpenScan) -> tuple[Protocol, dict[str, Any]] | None:
+        """Those of the fit; while it is redone, the last ones with the user's edits."""
+        key = scan.files.series
+        if scan.fit and scan.fit.settings.protocol:
+            self._protocols[key] = scan.fit.settings.protocol, scan.fit.settings.origins
+            return self._protocols[key]
+        if scan.error and key not in self._protocols and scan.files.pre and not scan.files.fingerprints:
+            self._protocols[key] = Gesfidse(), dict.fromkeys(Gesfidse.model_fields, "assumed")
+        if key not in self._protocols or scan.fit:
+            return None
+        protocol, origins = self._protocols[key]
+        return edited(protocol, scan.files.edits), origins | dict.fromkeys(scan.files.edits, "given")
+
+    def _add_settings(self, grid: QGridLayout, scan: OpenScan, protocol: Protocol, origins: dict[str, Any]) -> None:
+        rows = [(key, name, getattr(protocol, key)) for key, name in SETTING_NAMES.items() if key in origins]
+        for parameter in map(describe, protocol.bounds):
+            tip = f"The lowest and highest {parameter.name} that the fit allows."
+            tip += "" if parameter.name in protocol.default_ranges else " Leave it empty to keep the fixed value."
+            rows.append(
+                (
+                    parameter.name,
+                    SettingName(f"{parameter.name} range", parameter.unit, tip, True),
+                    protocol.priors.get(parameter.name),
+                )
+            )
+        fixed = bool(scan.files.fingerprints and scan.files.fingerprints.suffix.lower() in (".npz", ".mat"))
+        for key, name, value in rows:
+            if name.advanced and not self.advanced.isChecked():
+                continue
+            field = self.fields[key] = QLineEdit()
+            field.setMaxLength(2**20)
+            field.setText(setting_text(value))
+            field.setCursorPosition(0)
+            field.setReadOnly(fixed)
+            origin = origins.get(key, "")
+            field.setToolTip(f"<p>{name.tip}</p><p>{_ORIGINS.get(origin, '')}</p>")
+            field.setProperty("assumed", origin == "assumed")
+            field.editingFinished.connect(partial(self._edit, scan, protocol, key, field))
+            row = grid.rowCount()
+            for column, widget in enumerate((label(name.label), field, label(name.unit, "muted"))):
+                grid.addWidget(widget, row, column)
+        if any(origins.get(key) == "assumed" for key in self.fields):
+            grid.addWidget(label("Amber values are assumed.", "warning"), grid.rowCount(), 0, 1, 3)
+
+    def _add_method(self, grid: QGridLayout, scan: OpenScan, protocol: Protocol | None) -> None:
+        files = scan.files
+        method = Combo(
+            _METHODS,
+            "How the maps are estimated. Only GLLiM says how sure it is.",
+            lambda value: self._change(scan, method=value),
+        )
+        scales = {None: "Usual scale", True: "Free scale", False: "Fixed scale"}
+        scale = Combo(
+            scales,
+            "Whether each voxel's signal has an unknown size. It has, except in ratios.",
+            lambda value: self._change(scan, free_scale=value),
+        )
+        method.select(files.method)
+        scale.select(files.free_scale)
+        known = (
+            [name for name in protocol.bounds if name not in protocol.default_ranges or name == "df"]
+            if protocol
+            else []
+        )
+        widgets: list[QWidget] = [method, scale]
+        for name in ("mask", *known):
+            present = files.mask if name == "mask" else files.given.get(name)
+            what = "mask" if name == "mask" else f"{name} map"
+            tip = "Fit only inside a mask." if name == "mask" else f"Take {name} in each voxel from a map."
+            widgets.append(
+                button(
+                    f"Drop the {what}" if present else f"Use a {what}…", tip, partial(self._toggle_image, scan, name)
+                )
+            )
+        for widget in widgets:
+            grid.addWidget(widget, grid.rowCount(), 0, 1, 3)
+
+    def _toggle_image(self, scan: OpenScan, name: str) -> None:
+        given = dict(scan.files.given)
+        present = scan.files.mask if name == "mask" else given.pop(name, None)
+        if present or (path := choose_file(self, f"Choose the {name}")):
+            file = None if present else ImageFile(path=path)  # type: ignore[arg-type]
+            self._change(
+                scan, **({"mask": file} if name == "mask" else {"given": given | ({name: file} if file else {})})
+            )
+
+    def _edit(self, scan: OpenScan, protocol: Protocol, key: str, field: QLineEdit) -> None:
+        if not field.isModified():
+            return
+        field.setModified(False)
+        edits = {each: text for each, text in (scan.files.edits | {key: field.text().strip()}).items() if text}
+        try:
+            edited(protocol, edits)
+        except InputError as error:
+            self.problem.setText(f"Not changed. {error}")
+            self.problem.show()
+        else:
+            self._change(scan, edits=edits)
+
+    def _change(self, scan: OpenScan, **settings: Any) -> None:
+        """After the widget's own signal has returned, since the form is built anew."""
+        reading = self.session.reading
+        QTimer.singleShot(
+            0,
+            lambda: (
+                reading is self.session.reading
+                and reading
+                and scan in reading.scans
+                and self.session.change_scan(scan, **settings)
+            ),
+        )

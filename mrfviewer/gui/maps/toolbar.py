@@ -1,0 +1,179 @@
+"""The strips above and below the pictures: what is shown, and which slice."""
+
+from PyQt6.QtCore import QSignalBlocker, Qt, QTimer
+from PyQt6.QtWidgets import QHBoxLayout, QMenu, QPushButton, QSlider, QWidget
+
+from mrfviewer.gui.dialogs import Combo, button
+from mrfviewer.gui.maps.session import Session
+from mrfviewer.gui.theme import label
+from mrfviewer.render.layers import cut_off, scale_of
+from mrfviewer.render.planes import Plane
+from mrfviewer.render.text import number, quantity
+
+LAYOUTS = {"grid": "Map grid", "planes": "Three planes", "lightbox": "Lightbox"}
+CONFIDENCE = {
+    "fade": "Fade the uncertain",
+    "threshold": "Outline the confident",
+    "sd": "Show the SD",
+    "width": "Show the 90 % width",
+    "probability": "Show a probability",
+    "off": "Values only",
+}
+_STEPS = 200
+
+
+def _slider(tip: str) -> QSlider:
+    slider = QSlider(Qt.Orientation.Horizontal)
+    slider.setToolTip(tip)
+    slider.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    return slider
+
+
+def _strip(owner: QWidget, *widgets: QWidget) -> QHBoxLayout:
+    layout = QHBoxLayout(owner)
+    layout.setContentsMargins(4, 4, 4, 4)
+    for widget in widgets:
+        layout.addWidget(widget, isinstance(widget, QSlider) * 100)
+    return layout
+
+
+class Toolbar(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.layouts = Combo(
+            LAYOUTS,
+            "Every map on one slice, or one map in three planes or on all slices.",
+            lambda value: session.look(layout=value, maximised=False),
+        )
+        self.planes = Combo({}, "The direction of the slices.", lambda value: session.look(axis=value))
+        self.maps, self._menu = QPushButton("Maps"), QMenu(self)
+        self.maps.setToolTip("Choose the maps and scans to show.")
+        self.maps.setMenu(self._menu)
+        self.maps.setMinimumWidth(72)
+        self._menu.aboutToShow.connect(self._list_layers)
+        tip = "How to show confidence, which is how much the scan narrowed what was assumed before it."
+        self.confidence = Combo(CONFIDENCE, tip, lambda value: session.look(confidence=value))
+        self.side = Combo(
+            {True: "above", False: "below"},
+            "On which side of the cut-off the true value lies.",
+            lambda value: session.look(above=value),
+        )
+        self.level, self._level_text = _slider("The cut-off."), label()
+        self.level.setRange(0, _STEPS)
+        self.level.setMaximumWidth(220)
+        self.level.valueChanged.connect(self._set_level)
+        self._level_text.setMinimumWidth(64)
+        _strip(
+            self, self.layouts, self.planes, self.maps, self.confidence, self.side, self.level, self._level_text
+        ).addStretch(1)
+        for signal in (session.view_changed, session.maps_changed):
+            signal.connect(self._follow)
+        self._follow()
+
+    def _follow(self) -> None:
+        scene, view = self.session.scene, self.session.view
+        self.setEnabled(bool(scene))
+        self.side.setVisible(view.confidence == "probability")
+        for widget in (self.level, self._level_text):
+            widget.setVisible(view.confidence in ("probability", "threshold"))
+        planes = [Plane.of(scene.reference, view, normal) for normal in (2, 1, 0)] if scene else []
+        self.planes.offer(
+            {each.normal: each.name if each.edges else f"Axis {each.axes[2] + 1}" for each in planes} or {2: "Axial"}
+        )
+        if not scene:
+            return
+        self.planes.select(Plane.of(scene.reference, view).normal)
+        self.planes.setEnabled(view.layout != "planes")
+        for combo, value in ((self.layouts, view.layout), (self.confidence, view.confidence), (self.side, view.above)):
+            combo.select(value)
+        layer, share, text = scene.selected, view.least_confidence, f"{view.least_confidence:.0%}"
+        if view.confidence == "probability":
+            low, high = view.windows.get(layer.key, layer.window)
+            usable = scale_of(layer, view).mode == "probability"
+            share = (cut_off(layer, view) - low) / (high - low)
+            text = quantity(cut_off(layer, view), layer.parameter.unit) if usable else "click a map"
+        with QSignalBlocker(self.level):
+            self.level.setValue(round(min(max(share, 0), 1) * _STEPS))
+        self._level_text.setText(text)
+
+    def _set_level(self, step: int) -> None:
+        if (scene := self.session.scene) and scene.view.confidence == "probability":
+            key = scene.selected.key
+            low, high = scene.view.windows.get(key, scene.selected.window)
+            self.session.look(cut_offs=scene.view.cut_offs | {key: float(f"{low + (high - low) * step / _STEPS:.3g}")})
+        else:
+            self.session.look(least_confidence=step / _STEPS)
+
+    def _list_layers(self) -> None:
+        self._menu.clear()
+        if scene := self.session.scene:
+            alone = scene.view.layout != "grid" or scene.view.maximised
+            for layer in scene.layers:
+                action = self._menu.addAction(layer.key.replace("&", "&&"))
+                assert action
+                action.setCheckable(True)
+                action.setChecked(layer is scene.selected if alone else layer in scene.visible)
+                action.triggered.connect(lambda shown, key=layer.key: self._choose(key, shown, alone))
+
+    def _choose(self, key: str, shown: bool, alone: bool) -> None:
+        if alone:
+            self.session.look(selected=key)
+        else:
+            self.session.look(shown=self.session.view.shown | {key: shown})
+
+
+class SliceBar(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session, self._axis = session, 2
+        self.slices, self.frames = (
+            _slider("The slice (wheel, or arrow keys)."),
+            _slider("The echo or frame (Shift + wheel)."),
+        )
+        self._slice_text, self._frame_text, self._world = label(), label(), label(role="muted")
+        self._world.setToolTip("The cursor in the file's world coordinates: right, anterior, superior.")
+        for text, width in ((self._slice_text, 104), (self._frame_text, 104), (self._world, 156)):
+            text.setMinimumWidth(width)
+        self._world.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.play = button("Play", "Run through the echoes or frames.", self.toggle_play)
+        self._player = QTimer(self)
+        self._player.timeout.connect(lambda: session.step_frame(1))
+        self.slices.valueChanged.connect(self._set_slice)
+        self.frames.valueChanged.connect(lambda frame: session.look(frame=frame))
+        _strip(self, self.slices, self._slice_text, self.play, self.frames, self._frame_text, self._world)
+        for signal in (session.view_changed, session.maps_changed, session.cursor_moved):
+            signal.connect(self._follow)
+        self._follow()
+
+    def toggle_play(self) -> None:
+        if self._player.isActive() or self.frames.isHidden():
+            self._player.stop()
+        else:
+            self._player.start(max(16, min(120, 4000 // (self.frames.maximum() + 1))))
+        self.play.setText("Pause" if self._player.isActive() else "Play")
+
+    def _set_slice(self, index: int) -> None:
+        if scene := self.session.scene:
+            self.session.step(self._axis, index - scene.cursor[self._axis])
+
+    def _follow(self) -> None:
+        scene = self.session.scene
+        frames = max(layer.frames for layer in (*scene.visible, scene.selected)) if scene else 1
+        for widget in (self.play, self.frames, self._frame_text):
+            widget.setVisible(frames > 1)
+        if frames == 1 and self._player.isActive():
+            self.toggle_play()
+        self.setEnabled(bool(scene))
+        if not scene:
+            return
+        self._axis = Plane.of(scene.reference, scene.view).axes[2]
+        for slider, text, word, index, count in (
+            (self.slices, self._slice_text, "Slice", scene.cursor[self._axis], scene.reference.grid[self._axis]),
+            (self.frames, self._frame_text, "Frame", min(scene.view.frame, frames - 1), frames),
+        ):
+            with QSignalBlocker(slider):
+                slider.setRange(0, count - 1)
+                slider.setValue(index)
+            text.setText(f"{word} {index + 1} of {count}")
+        self._world.setText(f"{', '.join(map(number, scene.world_mm(scene.cursor).round(2)))} mm")

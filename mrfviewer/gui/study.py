@@ -1,0 +1,196 @@
+"""The Study workspace: fit a table of subjects, check them at a glance, and step through them."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtGui import QPixmap
+from PyQt6.QtWidgets import QHBoxLayout, QScrollArea, QSplitter, QVBoxLayout, QWidget
+
+from mrfviewer.core.progress import Progress
+from mrfviewer.gui.actions import Action
+from mrfviewer.gui.dialogs import Table, button, choose_file, choose_folder
+from mrfviewer.gui.jobs import Jobs
+from mrfviewer.gui.theme import label
+from mrfviewer.io.choices import Choices
+from mrfviewer.render.text import quantity
+from mrfviewer.study.scan_files import Library, ScanFiles
+from mrfviewer.study.table import Study, Subject, read_study
+
+if TYPE_CHECKING:
+    from mrfviewer.gui.window import MainWindow
+    from mrfviewer.study.subject import Outcome
+
+_HINT = (
+    "Open or drop a table with the columns subject, series and pre, and optionally group, day, mask, regions, "
+    "contrast_ppm and haematocrit."
+)
+_STATES = {"fitted": "fitted", "kept": "up to date", "failed": "failed"}
+
+
+class StudyPanel(QWidget):
+    status = pyqtSignal(str)
+    gestures = (("Double-click", "Open the subject in Maps"),)
+
+    def __init__(self, jobs: Jobs) -> None:
+        super().__init__()
+        self._jobs = jobs
+        self.subjects: tuple[Subject, ...] = ()
+        self.outcomes: dict[str, Outcome] = {}
+        self.output: Path | None = None
+        self.fingerprints: Path | None = None
+        self.buttons = {
+            "table": button("Open a table…", _HINT, self._choose_table),
+            "source": button(
+                "Protocol…", "A protocol, dictionary or model for all. Vascular pairs need none.", self._choose_source
+            ),
+            "output": button(
+                "Output folder…", "Where the maps, the tables and the contact sheet go.", self._choose_output
+            ),
+            "run": button("Fit all", "Fit every subject that is missing or has changed.", self.run),
+        }
+        self.buttons["run"].setProperty("role", "primary")
+        self.about, self.sheet = label(_HINT, "muted", wrap=True), label("The contact sheet appears here.", "muted")
+        self.sheet.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.table = Table(("Subject", "Group", "Day", "State", "Medians of the first region, or what went wrong"))
+        self.table.activated.connect(lambda index: self.show_subject(index.row()))
+        self.table.currentCellChanged.connect(self._describe)
+        area, splitter, top = QScrollArea(), QSplitter(), QHBoxLayout()
+        area.setWidget(self.sheet)
+        area.setWidgetResizable(True)
+        for widget in (self.table, area):
+            splitter.addWidget(widget)
+        splitter.setSizes([700, 650])
+        for control in self.buttons.values():
+            top.addWidget(control)
+        top.addWidget(self.about, 1)
+        layout = QVBoxLayout(self)
+        layout.addLayout(top)
+        layout.addWidget(splitter, 1)
+        self._follow()
+
+    def attach(self, window: "MainWindow") -> None:
+        self._window = window
+        window.maps.extra_actions = [Action("File", "-", print), *self._steps()]
+
+    def menu_actions(self) -> list[Action]:
+        keys = {"table": "Ctrl+O", "run": "Ctrl+Return"}
+        return [
+            Action("File", each.text(), each.click, keys.get(key, ""), each.toolTip())
+            for key, each in self.buttons.items()
+        ] + self._steps()
+
+    def may_close(self) -> bool:
+        return True
+
+    def open(self, paths: list[Path]) -> None:
+        for path in paths:
+            if path.suffix.lower() in (".toml", ".npz", ".mat"):
+                self.fingerprints = path
+                self._follow()
+            else:
+                self._jobs.quick.submit(
+                    "study table", lambda _, path=path: read_study(path), partial(self._show_study, path)
+                )  # type: ignore[misc]
+
+    def run(self) -> None:
+        subjects, output, fingerprints = self.subjects, self.output, self.fingerprints
+        if not (subjects and output):
+            return
+
+        def work(progress: Progress) -> Iterator["Outcome"]:
+            progress("Preparing", 0)
+            from mrfviewer.study.batch import batch
+            from mrfviewer.study.subject import Plan
+
+            yield from batch(subjects, Plan(output, Library().source(fingerprints)), progress)
+
+        self.outcomes = {}
+        self.sheet.setText("The contact sheet appears here.")
+        self._jobs.long.submit("study", work, self._show_outcome, self._finish)
+        self._follow()
+
+    def show_subject(self, row: int) -> None:
+        if not 0 <= row < len(self.subjects):
+            self.status.emit("There is no further subject.")
+            return
+        subject, fingerprints = self.subjects[row], self.fingerprints
+
+        def files() -> ScanFiles:
+            return subject.files(Choices()).model_copy(update={"fingerprints": fingerprints})
+
+        self.table.selectRow(row)
+        self._window.show_workspace("Maps").keeper.open_subject(files, subject.regions)
+        self.status.emit(
+            f"{subject.label}: subject {row + 1} of {len(self.subjects)}. ] is the next, [ the one before."
+        )
+
+    def _steps(self) -> list[Action]:
+        return [
+            Action(
+                "File",
+                text,
+                lambda step=step: self.show_subject(self.table.currentRow() + step),
+                key,
+                "Keeps the view.",
+            )
+            for text, step, key in (("Next subject", 1, "]"), ("Previous subject", -1, "["))
+        ]
+
+    def _choose_table(self) -> None:
+        if path := choose_file(self, "The study's table", "Tables (*.csv *.tsv *.txt)"):
+            self.open([path])
+
+    def _choose_source(self) -> None:
+        if path := choose_file(self, "Protocol, dictionary or model", "Fingerprints (*.toml *.npz *.mat)"):
+            self.open([path])
+
+    def _choose_output(self) -> None:
+        self.output = choose_folder(self, "The output folder") or self.output
+        self._follow()
+
+    def _show_study(self, path: Path, study: Study) -> None:
+        self._jobs.long.cancel("study")
+        self.subjects, self.outcomes = study.subjects, {}
+        self.output = path.absolute().parent / "derivatives" / "mrfviewer"
+        self.sheet.setText("The contact sheet appears here.")
+        self._follow()
+        if study.ignored_columns:
+            self.status.emit(f"Columns that are not used: {', '.join(study.ignored_columns)}.")
+
+    def _show_outcome(self, outcome: "Outcome") -> None:
+        self.outcomes[outcome.subject.prefix] = outcome
+        self.table.set_row(self.subjects.index(outcome.subject), self._cells(outcome.subject))
+
+    def _finish(self, message: str | None) -> None:
+        from mrfviewer.study.derivatives import CONTACT_SHEET
+
+        self._follow()
+        if message:
+            self._jobs.long.failed.emit(message)
+        elif self.output and self.subjects and len(self.outcomes) == len(self.subjects):
+            failed = sum(outcome.status == "failed" for outcome in self.outcomes.values())
+            self.sheet.setPixmap(QPixmap(str(self.output / CONTACT_SHEET)))
+            self.status.emit(f"{len(self.subjects) - failed} done, {failed} failed. Double-click a subject to read it.")
+
+    def _cells(self, subject: Subject) -> list[str]:
+        if not (outcome := self.outcomes.get(subject.prefix)):
+            return [subject.name, subject.group, subject.day, "waiting", subject.problem]
+        first = [row for row in outcome.statistics if row.label == outcome.statistics[0].label]
+        medians = [
+            f"{row.parameter} {'not determined' if row.verdict else quantity(row.median, row.unit)}" for row in first
+        ]
+        result = outcome.error or " ".join(outcome.warnings) or " · ".join(medians)
+        return [subject.name, subject.group, subject.day, _STATES[outcome.status], result]
+
+    def _describe(self, row: int) -> None:
+        if 0 <= row < len(self.subjects):
+            self.status.emit(self._cells(self.subjects[row])[-1])
+
+    def _follow(self) -> None:
+        self.table.fill([self._cells(subject) for subject in self.subjects])
+        self.buttons["run"].setEnabled(bool(self.subjects))
+        source = self.fingerprints.name if self.fingerprints else "the scans' own protocol"
+        self.about.setText(f"{len(self.subjects)} scans, with {source}, to {self.output}" if self.subjects else _HINT)

@@ -1,0 +1,186 @@
+"""The main window: menus, the switch between workspaces, and the status bar."""
+
+from importlib import import_module
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
+from PyQt6.QtWidgets import (
+    QMainWindow,
+    QMenu,
+    QMenuBar,
+    QMessageBox,
+    QProgressBar,
+    QPushButton,
+    QSizePolicy,
+    QStackedWidget,
+    QStatusBar,
+    QTabBar,
+)
+
+from mrfviewer import __version__
+from mrfviewer.gui.actions import Action
+from mrfviewer.gui.collector import Collector
+from mrfviewer.gui.dialogs import show_shortcuts, tell
+from mrfviewer.gui.jobs import Jobs
+from mrfviewer.gui.maps.panel import MapsPanel
+from mrfviewer.gui.theme import label
+
+# Each workspace's panel in `gui`. All but the first are made when first shown.
+WORKSPACES = {
+    "Maps": "maps.panel.MapsPanel",
+    "Mask design": "design.panel.DesignPanel",
+    "Study": "study.StudyPanel",
+}
+_MENUS = ("File", "Edit", "View", "Fit", "Regions", "Help")
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setWindowTitle("mrfviewer[*]")
+        self.setWindowIcon(QIcon(str(files("mrfviewer.resources") / "icon.svg")))
+        self.setAcceptDrops(True)
+        self.jobs = Jobs(self)
+        self._collector = Collector(self.jobs)
+        self.panels: dict[str, Any] = {}
+        self.actions_by_text: dict[str, QAction] = {}
+        self._stack, self._bar, self.switch = QStackedWidget(), QMenuBar(), QTabBar()
+        self._menus: list[QMenu] = []
+        self.setCentralWidget(self._stack)
+        self.setMenuBar(self._bar)
+        self._bar.setNativeMenuBar(False)
+        for name in WORKSPACES:
+            self.switch.addTab(name)
+        self.switch.setDrawBase(False)
+        self.switch.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.switch.currentChanged.connect(lambda index: self.show_workspace(self.switch.tabText(index)))
+        self._bar.setCornerWidget(self.switch)
+        self._build_status_bar()
+        self.maps: MapsPanel = self.show_workspace("Maps")
+        self.maps.keeper.title_changed.connect(self._show_title)
+        self.maps.session.opened.connect(self._build_menus)
+        for lane in (self.jobs.long, self.jobs.quick):
+            lane.failed.connect(self.complain)
+        screen = self.screen()
+        assert screen
+        room = screen.availableSize()
+        self.resize(min(room.width(), 1680), min(room.height(), 1000))
+
+    def start(self, paths: list[Path]) -> None:
+        """Open the files; with none, work left by a crash, or else the demo."""
+        if paths:
+            self.maps.open(paths)
+        elif not self.maps.keeper.offer_recovery():
+            self.maps.open_demo()
+
+    def show_workspace(self, name: str) -> Any:
+        if name not in self.panels:
+            module, kind = WORKSPACES[name].rsplit(".", 1)
+            self.panels[name] = panel = getattr(import_module(f"mrfviewer.gui.{module}"), kind)(self.jobs)
+            self._stack.addWidget(panel)
+            panel.status.connect(self._status.setText)
+            if hasattr(panel, "attach"):
+                panel.attach(self)
+            elif name != "Maps":
+                panel.open_demo()
+        self._stack.setCurrentWidget(self.panels[name])
+        self.switch.setCurrentIndex(list(WORKSPACES).index(name))
+        self._status.clear()
+        self._build_menus()
+        return self.panels[name]
+
+    def complain(self, message: str) -> None:
+        tell(self, message, QMessageBox.Icon.Warning)
+
+    def _build_status_bar(self) -> None:
+        bar = QStatusBar()
+        bar.setSizeGripEnabled(False)
+        self.setStatusBar(bar)
+        self._status, self._stage, self._progress, self.cancel = label(), label(), QProgressBar(), QPushButton("Cancel")
+        self._status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self._status.setContentsMargins(8, 0, 0, 0)
+        self._progress.setFixedWidth(140)
+        self._progress.setTextVisible(False)
+        self.cancel.setToolTip("Stop the work in the background, and keep what is done.")
+        self.cancel.clicked.connect(lambda: self.jobs.long.cancel())
+        bar.addWidget(self._status, 1)
+        for widget in (self._stage, self._progress, self.cancel, label("Research use only  ", "muted")):
+            bar.addPermanentWidget(widget)
+        bar.setFixedHeight(self.cancel.sizeHint().height() + 4)
+        self.jobs.long.progressed.connect(self._show_progress)
+        self.jobs.long.idle.connect(self._show_progress)
+        self._show_progress()
+
+    def _show_progress(self, stage: str = "", fraction: float = 0) -> None:
+        self._stage.setText(f"{stage} {fraction:.0%}" if fraction else f"{stage}…")
+        self._progress.setValue(round(100 * fraction))
+        for widget in (self._stage, self._progress, self.cancel):
+            widget.setVisible(bool(stage))
+
+    def _show_title(self, title: str, modified: bool) -> None:
+        self.setWindowTitle(f"{title.replace('[*]', '')}[*] – mrfviewer")
+        self.setWindowModified(modified)
+
+    def _build_menus(self) -> None:
+        panel: Any = self._stack.currentWidget()
+        declared: list[Action] = panel.menu_actions()
+        declared += [
+            Action("File", "-", print),
+            Action("File", "Quit", self.close, "Ctrl+Q"),
+            Action(
+                "Help", "Mouse and keys", lambda: show_shortcuts(self, getattr(panel, "gestures", ()), declared), "F1"
+            ),
+            Action(
+                "Help",
+                "About",
+                lambda: tell(self, f"mrfviewer {__version__}, under the GPL-3.0.\nFor research use only."),
+            ),
+        ]
+        self._bar.clear()
+        for old in self._menus:
+            old.deleteLater()
+        self._menus, self.actions_by_text = [], {}
+        for title in _MENUS:
+            if actions := [action for action in declared if action.menu == title]:
+                self._menus.append(menu := QMenu(f"&{title}", self))
+                menu.setToolTipsVisible(True)
+                self._bar.addMenu(menu)
+                menu.addActions([self._action(action, menu) for action in actions])
+
+    def _action(self, declared: Action, menu: QMenu) -> QAction:
+        action = self.actions_by_text[declared.text] = QAction(declared.text.replace("&", "&&"), menu)
+        action.setSeparator(declared.text == "-")
+        action.setShortcut(declared.shortcut)
+        action.setToolTip(declared.tip)
+        if checked := declared.checked:
+            action.setCheckable(True)
+            menu.aboutToShow.connect(lambda: action.setChecked(checked()))
+        action.triggered.connect(lambda: declared.run(not checked()) if checked else declared.run())
+        return action
+
+    def dragEnterEvent(self, event: QDragEnterEvent | None) -> None:
+        if event and _dropped(event):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent | None) -> None:
+        panel: Any = self._stack.currentWidget()
+        if event:
+            panel.open(_dropped(event))
+
+    def closeEvent(self, event: QCloseEvent | None) -> None:
+        assert event
+        if not all(panel.may_close() for panel in self.panels.values()):
+            event.ignore()
+            return
+        self.hide()
+        self.jobs.close()
+        self._collector.close()
+        self.maps.keeper.close()
+
+
+def _dropped(event: QDropEvent) -> list[Path]:
+    data = event.mimeData()
+    return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()] if data else []

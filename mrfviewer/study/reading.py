@@ -1,0 +1,208 @@
+"""A workspace with its files read: what the window shows, and what figures and reports draw."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.progress import Progress
+from mrfviewer.mapping.layers import image_layer, map_layers, tissue_bounds
+from mrfviewer.mapping.maps import Maps
+from mrfviewer.mapping.ready import identify, load_maps
+from mrfviewer.mapping.region_editor import RegionEditor
+from mrfviewer.mapping.regions import Regions, load_regions
+from mrfviewer.mapping.statistics import Statistics, region_statistics
+from mrfviewer.render.layers import Layer
+from mrfviewer.render.reslice import resample
+from mrfviewer.study.demo import demo_scans
+from mrfviewer.study.scan_files import ImageFile, Library, ScanFiles
+from mrfviewer.study.sorting import Answers, sort_files
+from mrfviewer.study.workspace import SUFFIX, StoredRegions, Workspace, load_workspace
+
+if TYPE_CHECKING:
+    from mrfviewer.mapping.fit import Fit
+
+
+@dataclass(eq=False)
+class OpenScan:
+    files: ScanFiles
+    fit: "Fit | None" = None
+    finished: bool = False
+    error: str = ""
+
+    @property
+    def title(self) -> str:
+        protocol = self.fit and self.fit.settings.protocol
+        names = {"fisp": "FISP", "bssfp": "bSSFP", "se_epi": "SE-EPI", "gesfidse": "Vascular"}
+        sequence = protocol.sequence if protocol else "gesfidse" if self.files.pre else "series"
+        return names.get(sequence) or sequence.replace("_", " ").capitalize()
+
+
+class Reading:
+    """Building one reads the files. Fits whose files and settings are those of `earlier` are taken over."""
+
+    def __init__(self, workspace: Workspace, library: Library, earlier: "Reading | None" = None) -> None:
+        if not workspace.paths:
+            raise InputError("There is no image among these files.")
+        self.workspace, self.library, self.continues = workspace, library, earlier
+        self.imported: list[Regions] = []
+        done = [scan for scan in earlier.scans if scan.finished] if earlier else []
+        self.scans = [
+            next((scan for scan in done if scan.files == files), None) or OpenScan(files) for files in workspace.scans
+        ]
+        self.ready = [
+            load_maps(list(paths), lambda path: library.volume(ImageFile(path=path)))
+            for _, paths in groupby(sorted(workspace.maps, key=_scan_of), _scan_of)
+        ]
+        files = [file for scan in workspace.scans for file in scan.images]
+        files += [ImageFile(path=path) for path in workspace.maps] + workspace.images
+        # Drawn work stays on its grid, whatever is opened later.
+        workspace.reference = workspace.reference if workspace.regions or workspace.pins else None
+        workspace.reference = workspace.reference or files[0]
+        self.files = [*files, workspace.reference]
+        self._raw = self._raw_layers()
+        reference = library.volume(workspace.reference)
+        layer = image_layer("", reference)
+        frames = np.unique(np.linspace(0, layer.frames - 1, 5).astype(int))
+        self.reference = replace(
+            reference, data=sum(np.abs(layer.image(frame)) for frame in frames) if layer.frames > 1 else layer.image(0)
+        )  # type: ignore[arg-type]
+        self.bounds = tissue_bounds(self.reference.data)
+        stored, blank = workspace.regions, np.zeros(reference.grid, np.uint8, order="F")
+        self.editor = RegionEditor(stored.regions(reference.grid, reference.name) if stored else Regions(blank))
+        self.layers: list[Layer] = []
+        self.refresh()
+
+    @property
+    def maps(self) -> list[Maps]:
+        return [scan.fit.maps for scan in self.scans if scan.fit] + self.ready
+
+    def take_work_over(self) -> None:
+        """Keep what was drawn in the reading that this one continues, even while it was being built."""
+        earlier, self.continues = self.continues, None
+        if earlier and earlier.reference.shares_grid(self.reference):
+            self.editor, self.workspace.view, self.workspace.pins = (
+                earlier.editor,
+                earlier.workspace.view,
+                earlier.workspace.pins,
+            )
+        elif earlier:
+            self.workspace.view.cursor, self.workspace.view.pan = None, (0, 0, 0)
+        while self.imported:
+            self.editor.begin()
+            self.editor.merge(self.imported.pop(0))
+
+    def refresh(self) -> None:
+        """Build the layers again, after a fit has begun or ended."""
+        maps = [layer for each in self.maps for layer in map_layers(each)]
+        anatomy = [layer for layer in self._raw if layer.frames == 1]
+        own = [image_layer("Anatomy", scan.fit.maps.reference, not anatomy) for scan in self.scans if scan.fit][:1]
+        anatomy = anatomy or own
+        for layer in maps:
+            layer.under = next(iter(anatomy), None)
+        series = [replace(layer, shown=not maps) for layer in self._raw if layer.frames > 1]
+        layers = [
+            *(layer for layer in maps if layer.shown),
+            *anatomy,
+            *(each for each in maps if not each.shown),
+            *series,
+        ]
+        seen: list[str] = []
+        self.layers = []
+        for layer in layers:
+            seen.append(layer.key)
+            count = seen.count(layer.key)
+            self.layers.append(replace(layer, key=f"{layer.key} ({count})") if count > 1 else layer)
+
+    def _raw_layers(self) -> list[Layer]:
+        """Named by their role, because a file's name may identify the subject."""
+        layers = []
+        for scan in self.workspace.scans:
+            series = image_layer("After contrast" if scan.pre else "Series", self.library.volume(scan.series))
+            if scan.pre:
+                series.under = image_layer("Before contrast", self.library.volume(scan.pre))
+                layers.append(series.under)
+            layers.append(series)
+        volumes = [self.library.volume(file) for file in self.workspace.images]
+        return layers + [image_layer("Series" if each.data.ndim > 3 else "Anatomy", each) for each in volumes]
+
+    def scan_of(self, layer: Layer) -> OpenScan | None:
+        """The fit that a map comes from."""
+        fitted = (
+            scan
+            for scan in self.scans
+            if scan.fit and any(layer.values is each for each in scan.fit.maps.layers.values())
+        )
+        return next(fitted, None)
+
+    def snapshot(self) -> Workspace:
+        regions = StoredRegions.of(self.editor.regions) if self.editor.regions.names else None
+        update = {"regions": regions, "view": self.workspace.view.model_copy(), "pins": list(self.workspace.pins)}
+        return self.workspace.model_copy(update=update)
+
+    def frozen(self) -> "Reading":
+        """A copy that later drawing and looking leave alone, for work in the background."""
+        frozen, regions = copy(self), self.editor.regions
+        frozen.workspace, frozen.scans = self.workspace.model_copy(deep=True), list(self.scans)
+        frozen.editor = RegionEditor(Regions(regions.labels.copy("F"), regions.names))
+        return frozen
+
+    def regions_on(self, regions: Regions, maps: Maps) -> Regions:
+        labels = resample(replace(self.reference, data=regions.labels), maps.reference, 0)
+        return Regions(labels if labels.dtype == np.uint8 else np.nan_to_num(labels).astype(np.uint8), regions.names)
+
+    def statistics(self, regions: Regions) -> Iterator[tuple[Maps, Statistics]]:
+        """Of finished maps only."""
+        for maps in [scan.fit.maps for scan in self.scans if scan.fit and scan.finished] + self.ready:
+            rows = region_statistics(maps, self.regions_on(regions, maps), self.workspace.reference_region)
+            yield from ((maps, row) for row in rows)
+
+    def settings(self) -> list[str]:
+        """For each set of maps, the settings that it depends on."""
+        return [line for maps in self.maps if (line := maps.settings_line())]
+
+    def notes(self, anonymous: bool = False) -> list[str]:
+        notes = [note for maps in self.maps for note in maps.warnings + maps.notes]
+        notes += [note for file in self.workspace.images for note in self.library.volume(file).notes]
+        names = [self.library.volume(file).name for file in self.files]
+        return [note for note in dict.fromkeys(notes) if not (anonymous and any(name in note for name in names))]
+
+
+def open_files(
+    paths: list[Path], base: Workspace, library: Library, answers: Answers, earlier: Reading | None = None
+) -> Reading:
+    workspace, region_files = sort_files(paths, base, library, answers)
+    reading = Reading(workspace, library, earlier)
+    reading.imported = [load_regions(path, reading.reference) for path in region_files]
+    if not earlier:
+        reading.take_work_over()
+    return reading
+
+
+def open_and_fit(paths: list[Path], progress: Progress) -> Reading:
+    """Everything that the window would do with these files, in one call."""
+    library = Library()
+    if paths[0].suffix.lower() == SUFFIX:
+        workspace = load_workspace(paths[0])
+        if workspace.is_demo:
+            demo_scans(progress)
+        reading = Reading(workspace, library)
+    else:
+        reading = open_files(paths, Workspace(), library, Answers())
+    for scan in reading.scans:
+        from mrfviewer.mapping.fit import Fit
+
+        scan.fit = Fit(library.case(scan.files), progress)
+        scan.fit.finish(progress)
+        scan.finished = True
+    reading.refresh()
+    return reading
+
+
+def _scan_of(path: Path) -> tuple[Path, str]:
+    return path.parent, (identify(path) or [""])[0]

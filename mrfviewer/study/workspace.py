@@ -1,0 +1,121 @@
+"""What is open and how it is looked at, and its file. Maps are not stored: fitting them again is quick."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+
+from mrfviewer.core.errors import InputError, reading
+from mrfviewer.io.atomic import atomic
+from mrfviewer.mapping.regions import Regions
+from mrfviewer.render.view import View
+from mrfviewer.study.demo import demo_folder
+from mrfviewer.study.scan_files import ImageFile, ScanFiles
+
+FORMAT_VERSION = 1
+SUFFIX = ".mrfw"
+MAX_BYTES = 2**28
+# Stands for the demo's folder, which moves with each release.
+_DEMO = Path("$demo")
+
+
+class StoredRegions(BaseModel):
+    """Labels on the reference's grid, as runs in Fortran order."""
+
+    grid: tuple[int, ...]
+    names: dict[int, str]
+    labels: list[NonNegativeInt]
+    lengths: list[NonNegativeInt]
+
+    @classmethod
+    def of(cls, regions: Regions) -> Self:
+        flat = regions.labels.ravel("F")
+        starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
+        lengths = np.diff(starts, append=flat.size).tolist()
+        return cls(grid=regions.labels.shape, names=regions.names, labels=flat[starts].tolist(), lengths=lengths)
+
+    def regions(self, grid: tuple[int, ...], name: str) -> Regions:
+        if self.grid != grid or sum(self.lengths) != np.prod(grid) or len(self.labels) != len(self.lengths):
+            raise InputError(f"The workspace's regions were drawn on another grid than that of {name}.")
+        return Regions(
+            np.repeat(np.array(self.labels).astype(np.uint8), self.lengths).reshape(grid, order="F"), self.names
+        )
+
+
+class Workspace(BaseModel):
+    """The cursor, `pins` and `regions` lie on the grid of `reference`, one of the open images."""
+
+    format_version: int = FORMAT_VERSION
+    scans: list[ScanFiles] = []
+    images: list[ImageFile] = []
+    maps: list[Path] = []
+    reference: ImageFile | None = None
+    view: View = Field(default_factory=View)
+    regions: StoredRegions | None = None
+    reference_region: int | None = None
+    pins: list[tuple[int, int, int]] = []
+
+    @property
+    def paths(self) -> list[Path]:
+        found: list[Path] = []
+        _with_paths(self.model_dump(exclude={"regions"}), found.append)
+        return list(dict.fromkeys(found))
+
+    @property
+    def is_demo(self) -> bool:
+        return any(path.parent == demo_folder() for path in self.paths)
+
+    def moved(self, change: Callable[[Path], Path]) -> Self:
+        return self.model_validate(_with_paths(self.model_dump(), change))
+
+
+def save_workspace(workspace: Workspace, path: Path, relative: bool = True) -> None:
+    def stored(file: Path) -> str:
+        if file.parent == demo_folder():
+            return (_DEMO / file.name).as_posix()
+        near = relative and file.anchor == path.absolute().anchor
+        return Path(os.path.relpath(file, path.parent.resolve()) if near else file).as_posix()
+
+    text = json.dumps(_with_paths(workspace.model_dump(), stored), ensure_ascii=False)
+    with atomic(path) as target:
+        target.write_text(text + "\n", "utf-8")
+
+
+def load_workspace(path: Path) -> Workspace:
+    with reading(path, "a workspace"):
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path.name} is larger than a workspace may be ({MAX_BYTES >> 20} MB).")
+        stored = dict(json.loads(path.read_bytes()))
+        if stored.get("format_version", 0) > FORMAT_VERSION:
+            raise InputError(f"{path.name} was written by a newer mrfviewer; upgrade to open it.")
+        try:
+            workspace = Workspace.model_validate(stored)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    folder = path.parent.resolve()
+    return workspace.moved(
+        lambda file: demo_folder() / file.name if file.parent == _DEMO else Path(os.path.normpath(folder / file))
+    )
+
+
+def relocated(workspace: Workspace, old: Path, new: Path) -> Workspace:
+    """The file `old` is now at `new`. Other missing files are sought where the same move would have taken them."""
+
+    def find(file: Path) -> Path:
+        places = [new] * (file == old) + [file, Path(os.path.normpath(new.parent / os.path.relpath(file, old.parent)))]
+        return next((place for place in (*places, new.with_name(file.name)) if place.exists()), file)
+
+    return workspace.moved(find)
+
+
+def _with_paths(value: Any, change: Callable[[Path], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_paths(each, change) for key, each in value.items()}
+    if isinstance(value, list) and value and not isinstance(value[0], int):
+        return [_with_paths(each, change) for each in value]
+    return change(value) if isinstance(value, Path) else value
