@@ -12,8 +12,8 @@ from mrfviewer.core.parallel import chunks
 from mrfviewer.inference.components import Components
 from mrfviewer.inference.free_scale import FreeScale
 
-_LOOK_ALIKES = 6
-_MOST_STARTS = 768
+_LOOK_ALIKES = 4
+_MOST_STARTS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Atlas:
             gaps = sum(
                 (c[part, None] - c) ** 2 / (v[part, None] + v) for c, v in zip(centres.T, variances.T, strict=True)
             )
-            near = np.argpartition(gaps, min(5 * size + 1, count - 1))[:, : 5 * size + 1]
+            near = np.argpartition(gaps, min(4 * size + 1, count - 1))[:, : 4 * size + 1]
             unlike = -_likeness(signals[part], signals, free_scale)
             np.put_along_axis(unlike, near, np.inf, axis=1)
             links.append(np.hstack([near, np.argpartition(unlike, min(_LOOK_ALIKES, count - 1))[:, :_LOOK_ALIKES]]))

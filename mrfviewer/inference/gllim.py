@@ -97,34 +97,26 @@ class Gllim:
         results = self._inverter(signals, sds, levels, progress)
         if len(unusable := np.flatnonzero(~np.isfinite(results[1]))):
             results[:, unusable] = np.nan
-        mean, sd, spread, density, *quantiles = (
-            results[2:].reshape(self.size, SUMMARIES + len(levels), -1).transpose(1, 2, 0)
-        )
-        if not self.warp:
-            origin, unit = (moment[: self.size].astype(np.float32) for moment in self.components.parameter_moments)
-            sd *= unit
-            for values in (mean, *quantiles):
-                values *= unit
-                values += origin
+        mean, sd, spread, density, *quantiles = results[2:].reshape(SUMMARIES + len(levels), self.size, len(signals)).mT
+        details = (spread, density) if levels or self.warp else (None, None)
         known = {round(level, 9): values for level, values in zip(levels, quantiles, strict=True)}
-        return Posterior(mean, sd, spread, density, results[1], results[0], self, signals, sds, known)
+        return Posterior(mean, sd, results[1], results[0], *details, self, signals, sds, known)
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """`mean`, `sd` and `spread` are (N, L); `chi_square` and `log_evidence` are (N,).
+    """`mean` and `sd` are (N, L). `chi_square` (N,) has D degrees of freedom where model and noise are right.
 
-    `spread` is the posterior's SD over the prior's; for a bounded model, on the scale where the prior is uniform.
-    `density_at_mean` (N, L), in units of 1/SD, comes with quantiles or bounds, and is NaN otherwise.
-    `chi_square` has D degrees of freedom where model and noise are right.
+    Two more (N, L) come with quantiles or bounds. `spread` is the posterior's SD over the prior's; for a bounded
+    model, on the scale where the prior is uniform. `density_at_mean` is in units of 1/SD.
     """
 
     mean: np.ndarray
     sd: np.ndarray
-    spread: np.ndarray
-    density_at_mean: np.ndarray
     chi_square: np.ndarray
     log_evidence: np.ndarray
+    spread: np.ndarray | None
+    density_at_mean: np.ndarray | None
     _model: Gllim = field(repr=False)
     _observed: np.ndarray = field(repr=False)
     _noise: np.ndarray = field(repr=False)

@@ -36,6 +36,8 @@ class Inverter:
         )
         heights = np.log(parts.weights) - samples * np.log(self.scale * np.sqrt(2 * np.pi))
         maps = np.dstack([parts.centres - origin, parts.roots])[:, :shown] / unit[:shown, None]
+        self._tables = np.ascontiguousarray(gllim.warp.values if gllim.warp else np.empty((0, NODES)), np.float32)
+        self._way_out = origin[:shown].astype(np.float32), unit[:shown].astype(np.float32)
         self._arrays = rows, heights, maps
         self._links = np.ascontiguousarray(gllim.atlas.links if gllim.atlas else np.empty((count, 0)), np.int64)
         self._general = self._packed(*self._arrays)
@@ -46,8 +48,7 @@ class Inverter:
         """The `results` of `summary`. `noise` is 2-D and broadcasts to `observed` (N, D)."""
         gllim, atlas, (count, samples, size) = self.gllim, self.gllim.atlas, self.gllim.components.slopes.shape
         whitened = self._whitened(noise[0]) if len(noise) == 1 and not (gllim.free_scale or atlas) else None
-        tables = gllim.warp.tables if gllim.warp else np.empty((0, 2, NODES), np.float32)
-        request = Request(tables, np.array(levels, float), ndtri(np.array(levels, float)))
+        request = Request(self._tables, np.array(levels, float), ndtri(np.array(levels, float)), *self._way_out)
         results = np.empty((2 + (SUMMARIES + len(levels)) * gllim.size, -(-len(observed) // WIDTH) * WIDTH), np.float32)
         dims, noise = (0,) * size, np.broadcast_to(noise, observed.shape)
 

@@ -33,7 +33,7 @@ LEAST_VARIANCE, MOST_VARIANCE = 1e-9, 1e9
 # Past this, rᵀWr − vᵀv loses the digits that weights need, and the residual is formed in full.
 CANCELLING = 3e4
 # A component this far below every voxel's best, in log-weight, is dropped, and its links are not followed.
-_NEGLIGIBLE = 13.0
+_NEGLIGIBLE = 8.0
 
 
 class Packed(NamedTuple):

@@ -54,10 +54,9 @@ def choose(
         if min(entries, larger.entries) * larger.components * samples > _BUDGET:
             break
         gains = error - (following := errors(larger))
-        if gains.mean() > 0:
-            best, error = larger, following
         if gains.mean() <= 0 or gains.max() < _WORTHWHILE:
             break
+        best, error = larger, following
 
     def interval_score(choice: Choice) -> float:
         """Gneiting and Raftery's: narrow is good, and a miss costs twenty times its size."""

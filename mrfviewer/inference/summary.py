@@ -1,8 +1,8 @@
 """From one tile's component posteriors to its means, SDs and quantiles.
 
 `scores` is (K + 1, 2 + 2L, WIDTH): each component's log-weight and χ², then each parameter's mean and variance.
-`results` is (2 + (SUMMARIES + Q) L, voxels): log-evidence and χ², then each parameter's mean, SD, spread,
-density at the mean, and quantiles.
+`results` is (2 + (SUMMARIES + Q) L, voxels): log-evidence and χ², then a block of L rows for each of the mean, the
+SD, the spread, the density at the mean, and the quantiles. Only `take_details` writes those after the SD.
 """
 
 from typing import NamedTuple
@@ -23,23 +23,29 @@ from mrfviewer.core.lanes import (
     if_less,
     load,
     log,
+    repeat,
     splat,
     sqrt,
     store,
 )
-from mrfviewer.inference.warp import NODES, REACH
+from mrfviewer.inference.warp import BOXED_SD, HALF_BOX, NODES, REACH
 
 SUMMARIES = 4
 # Components with less of a voxel's weight than this take no part in its quantiles.
-_SLIGHT = 1e-4
+_SLIGHT = 5e-4
 
 
 class Request(NamedTuple):
-    """`tables` (L, 2, NODES) is a `Warp`'s, or empty; `deviates` are the standard normal's quantiles at `levels`."""
+    """`tables` (L, NODES) is a `Warp`'s, or empty; `deviates` are the standard normal's quantiles at `levels`.
+
+    The kernels' coordinates are multiplied by `units` (L,) and added to `origins` (L,) on the way out.
+    """
 
     tables: np.ndarray
     levels: np.ndarray
     deviates: np.ndarray
+    origins: np.ndarray
+    units: np.ndarray
 
 
 class Scratch(NamedTuple):
@@ -51,7 +57,7 @@ class Scratch(NamedTuple):
     @classmethod
     def sized(cls, components: int, size: int) -> "Scratch":
         scores = aligned_zeros(components + 1, 2 + 2 * size, WIDTH)
-        scores[-1, 3::2] = 1  # A weightless last component, which fills the shorter lists of `chosen`.
+        scores[-1, 3::2] = 1  # A weightless last component fills the shorter lists, and keeps the means.
         return cls(scores, aligned_zeros(components + 1, 4, WIDTH), np.zeros(WIDTH, np.int64))
 
 
@@ -60,7 +66,7 @@ def take_moments(
     scores: np.ndarray, count: int, best: Lanes, request: Request, results: np.ndarray, first: int
 ) -> None:
     """Turn log-weights into weights, the largest being one, and write evidence, χ², means and SDs."""
-    stride, voxels = scores.shape[1] * WIDTH, results.shape[1]
+    stride, voxels, size = scores.shape[1] * WIDTH, results.shape[1], len(request.units)
     total, misfit = splat(0), splat(0)
     for k in range(count):
         weight = exp(load(scores, k * stride) - best)
@@ -69,7 +75,7 @@ def take_moments(
         misfit += weight * load(scores, k * stride + WIDTH)
     store(results, first, best + log(total))
     store(results, voxels + first, misfit / total)
-    for i in range(scores.shape[1] // 2 - 1):
+    for i in range(size):
         at = (2 + 2 * i) * WIDTH
         mean, variance = splat(0), splat(0)
         for k in range(count):
@@ -78,37 +84,39 @@ def take_moments(
         for k in range(count):
             gap = load(scores, k * stride + at) - mean
             variance += load(scores, k * stride) * (gap * gap + load(scores, k * stride + at + WIDTH))
-        row = (2 + i * (SUMMARIES + len(request.levels))) * voxels + first
-        store(results, row, mean)
-        store(results, row + voxels, sqrt(variance / total))
-        store(results, row + 2 * voxels, sqrt(variance / total))
-        store(results, row + 3 * voxels, np.nan)
+        store(results, (2 + i) * voxels + first, mean * repeat(request.units, i) + repeat(request.origins, i))
+        store(results, (2 + size + i) * voxels + first, sqrt(variance / total) * repeat(request.units, i))
+        store(scores, len(scores) * stride - stride + at, mean)
 
 
 @kernel
 def take_details(scratch: Scratch, scored: int, request: Request, results: np.ndarray, first: int) -> None:
-    """After `take_moments`: write the quantiles, and carry everything through the warp if there is one."""
-    scores, chosen, voxels = scratch.scores, scratch.chosen, results.shape[1]
-    count = _choose(scratch, scored)
-    for i in range(scores.shape[1] // 2 - 1):
+    """After `take_moments`: write the rest, and carry everything through the warp if there is one."""
+    scores, chosen, size = scratch.scores, scratch.chosen, len(request.units)
+    count, block = _choose(scratch, scored), size * results.shape[1]
+    for i in range(size):
         for j in range(count):
             places = load(chosen, 4 * j * WIDTH)
             store(chosen, (4 * j + 2) * WIDTH, gather(scores, (2 + 2 * i) * WIDTH, places))
             store(chosen, (4 * j + 3) * WIDTH, 1 / sqrt(gather(scores, (3 + 2 * i) * WIDTH, places)))
-        row = (2 + i * (SUMMARIES + len(request.levels))) * voxels + first
-        mean, sd = load(results, row), load(results, row + voxels)
-        store(results, row + 3 * voxels, sd * _distribution(chosen, count, mean)[1])
+        row, unit = (2 + i) * results.shape[1] + first, repeat(request.units, i)
+        mean, sd = (
+            load(scores, ((len(scores) - 1) * scores.shape[1] + 2 + 2 * i) * WIDTH),
+            load(results, row + block) / unit,
+        )
+        store(results, row + 2 * block, sd)
+        store(results, row + 3 * block, sd * _distribution(chosen, count, mean)[1])
         for q in range(len(request.levels)):
             value = _quantile(chosen, count, mean, sd, request.levels[q], request.deviates[q])
-            if len(request.tables):
-                value = _look_up(request.tables, 2 * i, value)
-            store(results, row + (SUMMARIES + q) * voxels, value)
+            value = (
+                _look_up(request.tables, i, value) if len(request.tables) else value * unit + repeat(request.origins, i)
+            )
+            store(results, row + (SUMMARIES + q) * block, value)
         if len(request.tables):
-            for table in range(2):
-                centre, width = _warped_moments(chosen, count, mean, request.tables, 2 * i + table)
-                store(results, row + (1 + table) * voxels, width)
-                if table == 0:
-                    store(results, row, centre)
+            centre, width, spread = _warped_moments(chosen, count, mean, request.tables, i)
+            store(results, row, centre)
+            store(results, row + block, width)
+            store(results, row + 2 * block, spread)
 
 
 @inline
@@ -128,7 +136,7 @@ def _choose(scratch: Scratch, scored: int) -> int:
         longest = max(longest, counts[lane])
     for lane in range(WIDTH):
         for j in range(counts[lane], longest):
-            chosen[j, 0, lane] = (len(scores) - 1) * stride
+            chosen[j, 0, lane] = (len(scores) - 1) * stride + lane
     total = splat(0)
     for j in range(longest):
         weight = gather(scores, 0, load(chosen, 4 * j * WIDTH))
@@ -181,15 +189,16 @@ def _look_up(tables: np.ndarray, table: int, score: Lanes) -> Lanes:
 
 
 @inline
-def _warped_moments(chosen: np.ndarray, count: int, mean: Lanes, tables: np.ndarray, table: int) -> tuple[Lanes, Lanes]:
-    """Mean and SD by three-point Gauss-Hermite quadrature in each component."""
-    origin = _look_up(tables, table, mean)
-    first, second = splat(0), splat(0)
+def _warped_moments(chosen: np.ndarray, count: int, mean: Lanes, tables: np.ndarray, table: int) -> tuple[Lanes, ...]:
+    """The value's mean and SD, and the spread, by two-point Gauss-Hermite quadrature in each component."""
+    origin, boxed_origin = _look_up(tables, table, mean), clip(mean, -HALF_BOX, HALF_BOX)
+    first, second, boxed_first, boxed_second = splat(0), splat(0), splat(0), splat(0)
     for j in range(count):
-        reach = 1.7320508 / load(chosen, (4 * j + 3) * WIDTH)
-        for node in range(-1, 2):
-            gap = _look_up(tables, table, load(chosen, (4 * j + 2) * WIDTH) + node * reach) - origin
-            weighted = gap * load(chosen, (4 * j + 1) * WIDTH) * (1 / 6 if node else 2 / 3)
-            first += weighted
-            second += weighted * gap
-    return origin + first, sqrt(absolute(second - first * first))
+        weight, sd = 0.5 * load(chosen, (4 * j + 1) * WIDTH), 1 / load(chosen, (4 * j + 3) * WIDTH)
+        for side in (-1, 1):
+            score = load(chosen, (4 * j + 2) * WIDTH) + side * sd
+            gap, boxed = _look_up(tables, table, score) - origin, clip(score, -HALF_BOX, HALF_BOX) - boxed_origin
+            first, second = first + weight * gap, second + weight * gap * gap
+            boxed_first, boxed_second = boxed_first + weight * boxed, boxed_second + weight * boxed * boxed
+    spread = sqrt(absolute(boxed_second - boxed_first * boxed_first)) * (1 / BOXED_SD)
+    return origin + first, sqrt(absolute(second - first * first)), spread

@@ -5,7 +5,6 @@ infinity only close to the two ends. Its prior is a box with blurred edges, whic
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -13,7 +12,7 @@ from scipy.special import ndtr
 NODES = 1025
 REACH = 3.5
 SCORES = np.linspace(-REACH, REACH, NODES)
-_HALF_BOX, _BLUR = 1.7, 0.3
+HALF_BOX, _BLUR = 1.7, 0.3
 
 
 def _ramp(x: np.ndarray) -> np.ndarray:
@@ -21,7 +20,9 @@ def _ramp(x: np.ndarray) -> np.ndarray:
     return x * ndtr(x / _BLUR) + _BLUR * np.exp(-((x / _BLUR) ** 2) / 2) / np.sqrt(2 * np.pi)
 
 
-RANKS = np.clip((_ramp(SCORES + _HALF_BOX) - _ramp(SCORES - _HALF_BOX)) / (2 * _HALF_BOX), 0, 1)
+RANKS = np.clip((_ramp(SCORES + HALF_BOX) - _ramp(SCORES - HALF_BOX)) / (2 * HALF_BOX), 0, 1)
+# Held within the box, a score is the rank to a good approximation. This is its SD under the prior.
+BOXED_SD = float(np.sqrt(np.gradient(RANKS) @ np.clip(SCORES, -HALF_BOX, HALF_BOX) ** 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +49,3 @@ class Warp:
     def rank(self, index: int, values: np.ndarray) -> np.ndarray:
         """The prior's distribution function."""
         return np.interp(values, self.values[index], RANKS)
-
-    @cached_property
-    def tables(self) -> np.ndarray:
-        """For kernels, (L, 2, NODES): the values, and their rank in the prior, scaled to an SD of one."""
-        return np.stack(np.broadcast_arrays(self.values, RANKS * 12**0.5), axis=1).astype(np.float32, order="C")

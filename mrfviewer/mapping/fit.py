@@ -28,7 +28,7 @@ from mrfviewer.mapping.voxel import Inspection
 from mrfviewer.render.reslice import resample
 
 _CHUNK_VOXELS = 8192
-_CHUNK_VALUES = 2**22
+_CHUNK_VALUES = 2**23
 
 
 class Fit:

@@ -90,6 +90,7 @@ class Model:
         return self.gllim.invert(features, noise, levels), norms
 
     def estimates(self, posterior: Posterior, norms: np.ndarray) -> Estimates:
+        assert posterior.spread is not None and posterior.density_at_mean is not None
         interval, between = posterior.interval(LEVELS[1] - LEVELS[0]), posterior.density_at_mean < _HOLLOW
         found = Estimates(posterior.mean, posterior.sd, *interval, 1 - posterior.spread, between)
         if self.gllim.free_scale:

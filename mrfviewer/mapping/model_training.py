@@ -18,7 +18,7 @@ from mrfviewer.inference.training import Covariance
 from mrfviewer.mapping.model import LEVELS, Model, as_real
 
 # A model serves scans up to its SNR. Few steps, so that the scans of a study share one.
-SNR_STEPS = (90.0, 270.0, 810.0)
+SNR_STEPS = (30.0, 90.0, 270.0, 810.0)
 # A random walk's own error. It is about 0.002, but shared between echoes, so it counts as this much in each.
 RATIO_ERROR = 0.004
 # How well a map that is given, such as B1, is taken to be known, against its range.
@@ -35,14 +35,14 @@ class Recipe:
     free_scale: bool | None = None
     magnitude: bool = False
     given: tuple[str, ...] = ()
-    snr: float = SNR_STEPS[0]
+    snr: float = 90.0
     components: int | None = None
     covariance: Covariance = "diagonal"
 
     @property
     def entries(self) -> int:
         """How many to simulate."""
-        return _MOST_ENTRIES // (2 if self.snr <= SNR_STEPS[0] else 1)
+        return _MOST_ENTRIES // (4 if self.snr <= 30 else 2 if self.snr <= 90 else 1)
 
 
 def train_model(dictionary: Dictionary, recipe: Recipe, progress: Progress = silent) -> Model:
@@ -118,7 +118,8 @@ class _Trainer:
 
     def _completed(self, gllim: Gllim, inflation: float) -> Gllim:
         assert gllim.warp
-        components = replace(gllim.components, variances=inflation * gllim.components.variances + self._errors**2)
+        variances = inflation * gllim.components.variances + self._errors**2
+        components = replace(gllim.components, variances=variances)
         return (
             Gllim(*with_free_scale(components, gllim.warp, self.scale), self.scale)
             if self.scale

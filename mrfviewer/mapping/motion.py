@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import fft, ndimage
 
+from mrfviewer.core.parallel import run
+
 _SEARCH_VOXELS = 10
 # Interpolation blurs, so a shift this close to whole voxels is rounded.
 _ROUNDING = 0.15
@@ -18,7 +20,7 @@ def estimate_shift(fixed: np.ndarray, moved: np.ndarray, spacing_mm: np.ndarray)
     """
     # Thick slices do not interpolate: along them only whole steps are sought, and nothing is smoothed.
     fine = (spacing_mm < 2 * spacing_mm.min()) & (np.array(fixed.shape) >= 8)
-    (first, first_valid), (second, second_valid) = _detail(fixed, fine), _detail(moved, fine)
+    (first, first_valid), (second, second_valid) = run(lambda image: _detail(image, fine), [fixed, moved])
     if min(first_valid.sum(), second_valid.sum()) < 100:
         return np.zeros(3)
     whole = _best_whole_shift(first, second, first_valid, second_valid)
@@ -37,13 +39,16 @@ def undo_shift(series: np.ndarray, shift: np.ndarray) -> np.ndarray:
         return result
     hole = ~_has_signal(result[..., 0])
     nearest = tuple(ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True))
-    for echo in np.moveaxis(result, -1, 0):
+
+    def interpolate(echo: np.ndarray) -> None:
         image = echo[nearest]
         for axis in np.flatnonzero(shift != whole):
             taps = np.arange(-3, 4) - (shift - whole)[axis]
             lanczos = np.sinc(taps) * np.sinc(taps / 3.5)
             image = ndimage.correlate1d(image, lanczos / lanczos.sum(), axis, mode="nearest")
         echo[...] = np.where(hole, np.nan, image)
+
+    run(interpolate, list(np.moveaxis(result, -1, 0)))
     return result
 
 

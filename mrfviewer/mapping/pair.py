@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _FOREGROUND_SNR = 3.5
 # Where the pre-contrast signal is weaker than this, the ratio means nothing.
 _USABLE_SNR = 1.5
+# The correction for the floor is itself uncertain, by this share of its square.
+_FLOOR_DOUBT = 0.3
 _GAIN_SCATTERS = (0.002, 0.01, 0.02, 0.03, 0.04, 0.06, 0.1)
 
 
@@ -93,22 +95,27 @@ class Pair(Scan):
         weights that followed an echo's own noise would bias the fit.
         """
         seen = np.isfinite(pre) & np.isfinite(post)
-        (pre, smooth_pre), (post, smooth_post) = self._unfloored(pre, seen, 0), self._unfloored(post, seen, 1)
+        (pre, smooth_pre, _), (post, smooth_post, excess) = (
+            self._unfloored(pre, seen, 0),
+            self._unfloored(post, seen, 1),
+        )
         seen &= smooth_pre > _USABLE_SNR
         units = np.float32(self._noise[1] / self._noise[0] / self.gain)
         per_pre = 1 / np.maximum(smooth_pre, _USABLE_SNR)
         course = np.clip(smooth_post * per_pre * units, 0, 1.5)
         ratio = course + (post * units - course * pre) * per_pre
-        return ratio, np.where(seen, np.sqrt(units**2 + course**2) * per_pre, np.float32(np.inf))
+        return ratio, np.where(
+            seen, np.sqrt(units**2 * (1 + _FLOOR_DOUBT * excess**2) + course**2) * per_pre, np.float32(np.inf)
+        )
 
-    def _unfloored(self, signals: np.ndarray, seen: np.ndarray, scan: int) -> tuple[np.ndarray, np.ndarray]:
-        """One scan's trains in noise SDs, less the Rician floor; and the same, smoothed."""
+    def _unfloored(self, signals: np.ndarray, seen: np.ndarray, scan: int) -> tuple[np.ndarray, ...]:
+        """One scan's trains in noise SDs, less the Rician floor; the same, smoothed; and what was taken off."""
         signals = signals * np.float32(1 / self._noise[scan])
         for echo in np.flatnonzero(~seen.all(axis=0)):
             signals[~seen[:, echo], echo] = signals[~seen[:, echo], echo - 1] if echo else 0
         smooth = signals @ self._smoother
-        excess = rician.floor_excess(smooth) if self._magnitude[scan] else 0
-        return signals - excess, smooth - excess
+        excess = rician.floor_excess(smooth, noisy=True) if self._magnitude[scan] else np.zeros(1, np.float32)
+        return signals - excess, smooth - excess, excess
 
     def calibrate(self, fit: "Fit") -> None:
         """Find the gain between the scans, and its scatter from voxel to voxel, by maximum evidence.

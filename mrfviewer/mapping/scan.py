@@ -13,8 +13,8 @@ from mrfviewer.mapping.model import Model
 
 # Voxels are named by their index in Fortran order, in which a slice is one run.
 Voxels = slice | np.ndarray
-_SAMPLE_VALUES = 2**21
-_SAMPLE_VOXELS = 3000
+_SAMPLE_VALUES = 2**19
+_SAMPLE_VOXELS = 2048
 
 
 class Rows(NamedTuple):

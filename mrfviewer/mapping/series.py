@@ -33,6 +33,9 @@ class Series(Scan):
 
     def _basis(self, model: Model) -> np.ndarray:
         basis = model.subspace.basis if model.subspace else np.eye(model.samples, dtype=np.float32)
+        if model.gllim.free_scale and model.subspace and model.subspace.real:
+            # A phase that all frames share belongs to the scale, and without it the products are half the work.
+            basis = np.real_if_close(basis / np.exp(1j * np.angle(basis.flat[np.abs(basis).argmax()])), 1000)
         return basis if self.length == model.samples or model.expansion is None else model.expansion @ basis
 
     def _measured(self, voxels: Voxels, model: Model) -> tuple[np.ndarray, bool]:
@@ -81,10 +84,10 @@ class Series(Scan):
             signal = float(np.sqrt(np.median(_energy(rows.signals))))
             mask, self.mask = self.mask, np.ones(self.size, bool)
             if rows.outside_freedom >= _ENOUGH_FREEDOM:
-                for _ in range(3):
+                for _ in range(3 if model.magnitude else 1):
+                    rows = self.rows(sample, model) if self.noise else rows
                     excess = np.median(rows.outside) / rows.outside_freedom / chi_square_median(rows.outside_freedom)
                     self.noise = max((self.noise or 1) * float(np.sqrt(excess)), 1e-5 * signal)
-                    rows = self.rows(sample, model)
             else:
                 self._noise_from_fit(fit, model, sample, signal, rows.outside_freedom)
             self.mask = mask

@@ -1,5 +1,6 @@
 """GLLiM's inversion and training, beside NumPy, xllim, matching and the bare matrix product."""
 
+from dataclasses import astuple
 from importlib.util import find_spec
 
 import numpy as np
@@ -11,8 +12,22 @@ from mrfviewer.inference.matching import Matcher
 NOISE = 0.02
 
 
-def numpy_inversion(parts, observed):
-    """Woodbury's form in float64, vectorised over voxels and components."""
+def plain_inversion(parts, observed):
+    """The textbook formulas, vectorised over voxels."""
+    scores, means, variances = [], [], []
+    for pi, c, gamma, a, b, sigma in zip(*astuple(parts), strict=True):
+        sigma = sigma + NOISE**2
+        s = np.linalg.inv(np.linalg.inv(gamma) + a.T @ (a / sigma[:, None]))
+        means.append(((observed - b) @ (a / sigma[:, None]) + np.linalg.solve(gamma, c)) @ s)
+        variances.append(np.diag(s))
+        root = np.linalg.inv(np.linalg.cholesky(np.diag(sigma) + a @ gamma @ a.T))
+        white = (observed - (a @ c + b)) @ root.T
+        scores.append(np.log(pi) + np.log(np.diag(root)).sum() - np.einsum("nd,nd->n", white, white) / 2)
+    return moments(np.array(scores), np.array(means), np.array(variances))
+
+
+def tuned_inversion(parts, observed):
+    """Woodbury's form with the squares expanded, so that all components share a few matrix products."""
     weights = 1 / (parts.variances + NOISE**2)
     weighted = parts.slopes * weights[:, :, None]
     covariances = np.linalg.inv(np.linalg.inv(parts.covariances) + parts.slopes.mT @ weighted)
@@ -22,11 +37,14 @@ def numpy_inversion(parts, observed):
     steps = pulls @ covariances
     squares = weights @ observed.T**2 - 2 * (weights * centres) @ observed.T + (weights * centres**2).sum(1)[:, None]
     scores = (np.log(parts.weights) + volumes / 2)[:, None] - (squares - np.einsum("knl,knl->kn", pulls, steps)) / 2
+    return moments(scores, steps + parts.centres[:, None], np.einsum("kll->kl", covariances))
+
+
+def moments(scores, means, variances):
     shares = np.exp(scores - scores.max(axis=0))
     shares /= shares.sum(axis=0)
-    means = steps + parts.centres[:, None]
     mean = np.einsum("kn,knl->nl", shares, means)
-    second = np.einsum("kn,knl->nl", shares, means**2) + shares.T @ np.einsum("kll->kl", covariances)
+    second = np.einsum("kn,knl->nl", shares, means**2) + shares.T @ variances
     return mean, np.sqrt(second - mean**2)
 
 
@@ -57,9 +75,10 @@ def main():
     with threads(1):
         ours = per_voxel(lambda rows: model.invert(rows, NOISE), len(observed), 7)
         print(f"Inversion to mean and SD, K = 50, D = 32, L = 3, one thread: {1e-6 / ours:.1f} M voxels/s")
-        assert np.allclose(numpy_inversion(model.components, test)[0], model.invert(test, NOISE).mean, atol=1e-4)
-        plain = per_voxel(lambda rows: numpy_inversion(model.components, rows.astype(float)), 20_000)
-        print(f"  {plain / ours:.0f}× vectorised NumPy")
+        for name, peer in (("vectorised NumPy", plain_inversion), ("NumPy tuned for BLAS", tuned_inversion)):
+            assert np.allclose(peer(model.components, test)[0], model.invert(test, NOISE).mean, atol=1e-4)
+            theirs = per_voxel(lambda rows, peer=peer: peer(model.components, rows.astype(float)), 20_000)
+            print(f"  {theirs / ours:.0f}× {name}")
         matcher = Matcher(signals[random.integers(len(signals), size=167_216)], free_scale=False)
         print(f"  {per_voxel(matcher.match, 4096) / ours:.0f}× exhaustive matching on 167,216 entries")
         matrix, out = random.random((32, 200), np.float32), np.empty((500, 200), np.float32)

@@ -41,7 +41,9 @@ def vascular():
     post, pre = map(load_volume, rat())
     print(f"A rat pair, from Python: {seconds(lambda: fit_scan(post, pre)):.2f} s")
     # The rat's brain, repeated until it fills 1.6 M voxels.
-    post, pre = (replace(each, data=np.asfortranarray(np.tile(each.data[44:84, 48:80], (6, 8, 5, 1)))) for each in (post, pre))
+    post, pre = (
+        replace(each, data=np.asfortranarray(np.tile(each.data[44:84, 48:80], (6, 8, 5, 1)))) for each in (post, pre)
+    )
     voxels, matcher = np.prod(post.grid), Matcher(make_dictionary(protocol, 167_216).signals, free_scale=False)
     matching = seconds(lambda: matcher.match(np.random.default_rng(0).random((8192, 32), np.float32))) / 8192
     ours = seconds(lambda: fit_scan(post, pre), 2) / voxels
@@ -56,7 +58,9 @@ def vascular():
         theirs = seconds(lambda: [np.asarray(nibabel.load(path).dataobj) for path in paths], 1)
         floor, peaks = seconds(lambda: [load_volume(path) for path in paths], 1), []
         command = [sys.executable, "-c", PEAK, "fit", paths[0], "--pre", paths[1], "-o", folder]
-        whole = seconds(lambda: peaks.append(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1]), 2)
+        whole = seconds(
+            lambda: peaks.append(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1]), 2
+        )
         print(f"  files to files: {whole:.1f} s, {whole / floor:.1f}× our reading, {whole / theirs:.1f}× nibabel's")
         print(f"  peak memory {float(peaks[-1]):.0f} MB for {2 * post.data.nbytes / 2**20:.0f} MB of input")
 
@@ -84,7 +88,9 @@ def relaxometry():
     taken = seconds(lambda: kept.append(fit_scan(volume, source=protocol, basis=basis)), 1)
     peak, size = tracemalloc.get_traced_memory()[1] + volume.data.nbytes, volume.data.nbytes
     maps = kept[0].misfit.nbytes + sum(each.nbytes for each in kept[0].layers.values())
-    print(f"A 220³ × 5 subspace volume: {taken:.0f} s; peak memory is the maps plus {(peak - maps) / size:.2f}× the input")
+    print(
+        f"A 220³ × 5 subspace volume: {taken:.0f} s; peak memory is the maps plus {(peak - maps) / size:.2f}× the input"
+    )
 
 
 if __name__ == "__main__":
