@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.kspace.fourier import to_image, to_kspace
+from mrfviewer.kspace.frames import FrameSampling, differences, differences_adjoint, shared_lines, signal_basis
+from mrfviewer.kspace.frames_design import design_frames
+from mrfviewer.kspace.frames_reconstruction import reconstruct_frames
+
+PLANE = (0, 2)
+ROWS, FRAMES, COLS = 45, 24, 38
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=(*shape, 2)).view(complex)[..., 0]
+
+
+def scan(seed):
+    """The k-space of overlapping discs, each with one of three decays, in unit noise."""
+    random, (y, x) = np.random.default_rng(seed), np.ogrid[:ROWS, :COLS]
+    images = np.zeros((ROWS, FRAMES, COLS), complex)
+    for disc in range(12):
+        inside = np.hypot(y - random.uniform(10, 35), x - random.uniform(10, 28)) < random.uniform(2, 9)
+        images += 40 * inside[:, None] * np.exp(-np.arange(FRAMES) / (3, 10, 50)[disc % 3])[:, None]
+    return to_kspace(images * np.exp(0.03j * x) + noise(ROWS, FRAMES, COLS, seed=seed), PLANE)
+
+
+def random_lines(budget):
+    waits = np.random.default_rng(0).random((FRAMES, ROWS))
+    waits[:, ROWS // 2 - 1 : ROWS // 2 + 2] = 0
+    return waits.argsort(axis=1).argsort(axis=1) < budget
+
+
+def reconstructed(kspace, lines, draws=0):
+    basis = signal_basis(kspace[shared_lines(lines)])
+    images, errors = reconstruct_frames(kspace, lines, basis, draws)
+    return images, basis @ errors
+
+
+def error(kspace, lines):
+    return np.linalg.norm(reconstructed(kspace, lines)[0] - to_image(kspace, PLANE))
+
+
+def test_sampling_has_its_adjoint_and_normal():
+    sampling = FrameSampling(random_lines(11), noise(FRAMES, 4))
+    x, y = noise(ROWS, 4, COLS, seed=1), noise(ROWS, FRAMES, COLS, seed=2)
+    assert np.vdot(y, sampling.forward(x)) == pytest.approx(np.vdot(sampling.adjoint(y), x))
+    np.testing.assert_allclose(sampling.normal() @ x, sampling.adjoint(sampling.forward(x)), atol=1e-9)
+
+
+def test_differences_have_their_adjoint():
+    x, y = noise(7, 3, 6), noise(2, 7, 3, 6, seed=1)
+    assert np.vdot(y, differences(x)) == pytest.approx(np.vdot(differences_adjoint(y), x))
+
+
+def test_the_basis_has_the_rank_of_the_signal():
+    assert signal_basis(scan(0)[20:25]).shape == (FRAMES, 3)
+
+
+def test_only_sampled_lines_are_read_and_they_are_kept():
+    kspace, lines = scan(0), random_lines(11)
+    images, _ = reconstructed(kspace, lines)
+    np.testing.assert_array_equal(reconstructed(np.where(lines.T[:, :, None], kspace, np.nan), lines)[0], images)
+    np.testing.assert_allclose(to_kspace(images, PLANE)[lines.T], kspace[lines.T], atol=2e-3)
+
+
+def test_all_lines_give_the_images_and_no_error():
+    images, errors = reconstructed(kspace := scan(0), np.ones((FRAMES, ROWS), bool), 1)
+    np.testing.assert_allclose(images, to_image(kspace, PLANE), atol=1e-3)
+    assert not errors.any()
+
+
+@pytest.mark.parametrize("budget", [7, 15])
+def test_drawn_errors_are_the_size_of_the_real_ones(budget):
+    kspace, lines = scan(0), random_lines(budget)
+    images, errors = reconstructed(kspace, lines, 4)
+    real = signal_basis(kspace).conj().T @ (images - to_image(kspace, PLANE))
+    assert 0.7 < np.linalg.norm(errors) / 2 / np.linalg.norm(real) < 1.6
+
+
+def test_a_design_keeps_the_budget_and_wins_on_another_scan():
+    lines, kspace = design_frames(scan(1)[None], 8), scan(0)
+    assert (lines.sum(axis=1) == 8).all()
+    low_pass = np.broadcast_to(np.abs(np.arange(ROWS) - ROWS // 2 + 0.5) < 4, lines.shape)
+    assert error(kspace, lines) < min(error(kspace, random_lines(8)), 0.5 * error(kspace, low_pass))
+
+
+def test_masks_without_a_common_line_are_refused():
+    with pytest.raises(InputError, match="no line in common"):
+        shared_lines(np.eye(4, dtype=bool))
