@@ -1,4 +1,4 @@
-"""Commands that make maps, figures, dictionaries and models."""
+"""Commands that make maps and figures."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +10,6 @@ from mrfviewer.cli.console import note, progress_bar
 from mrfviewer.cli.options import (
     Arrangement,
     Confidence,
-    Covariance,
     DictionaryFile,
     Folder,
     MethodOption,
@@ -25,6 +24,7 @@ from mrfviewer.cli.options import (
     Units,
     assignments_from,
     check_output,
+    is_free,
     layout_from,
     option,
     source_fields,
@@ -68,7 +68,9 @@ def fit(
     noise: Annotated[
         float | None, option("A single series' noise SD. [default: measured]", min=1e-30, metavar="SD")
     ] = None,
-    dicom: Annotated[bool, option("Also write DICOM Parametric Maps, for a DICOM series.", "--dicom")] = False,
+    dicom: Annotated[
+        bool, option("For a DICOM series, also write Parametric Maps. They carry the patient's identity.", "--dicom")
+    ] = False,
     signals: Signals = "",
     parameters: Parameters = "",
     names: Names = "",
@@ -101,11 +103,13 @@ def fit(
         mask=ImageFile(path=mask) if mask else None,
         basis=Path(basis) if basis and not basis_is_variable else None,
         given={name: ImageFile(path=Path(path)) for name, path in assignments_from("--given", given).items()},
-        method=str(method),  # type: ignore[arg-type]
-        free_scale=scale and scale == "free",
+        method=method,
+        free_scale=is_free(scale),
         noise=noise,
     )
     case = Library().case(files)
+    if dicom and not case.series.dicom_series:
+        raise InputError(f"--dicom needs a DICOM series, and {case.series.name} is not one.")
     from mrfviewer.mapping.fit import Fit
 
     with progress_bar() as progress:
@@ -148,10 +152,10 @@ def figure(
         list[Path], typer.Argument(metavar="FILE...", help="Maps, anatomy, regions, scans or a workspace.")
     ],
     output: Output,
-    layout: Annotated[Arrangement | None, option("[default: grid]")] = None,  # type: ignore[valid-type]
+    layout: Annotated[Arrangement | None, option("[default: grid]")] = None,
     show: Annotated[list[str] | None, option("Show only this map; may be repeated.", metavar="NAME")] = None,
     at: Annotated[int | None, option("The slice, counted from 1.", "--slice", min=1)] = None,
-    confidence: Annotated[Confidence | None, option("[default: fade]")] = None,  # type: ignore[valid-type]
+    confidence: Annotated[Confidence | None, option("[default: fade]")] = None,
     neurological: Annotated[bool, option("Put the subject's right on the right.", "--neurological")] = False,
     report: Annotated[bool, option("Make a one-page report, with the regions' table.", "--report")] = False,
 ) -> None:
@@ -172,10 +176,8 @@ def figure(
     if show:
         if unknown := [name for name in show if name.lower() not in keys]:
             raise InputError(f"There is no {unknown[0]} to show; there are {', '.join(keys.values())}.")
-        view.selected, view.shown = (
-            keys[show[0].lower()],
-            {key: low in map(str.lower, show) for low, key in keys.items()},
-        )
+        view.selected = keys[show[0].lower()]
+        view.shown = {key: low in map(str.lower, show) for low, key in keys.items()}
     if at:
         axis, cursor = Plane.of(opened.reference, view).axes[2], list(scene_of(opened).cursor)
         if at > opened.reference.grid[axis]:
@@ -184,57 +186,3 @@ def figure(
         view.cursor = cursor[0], cursor[1], cursor[2]
     (export_report if report else export_figure)(opened, output)
     print(f"Wrote {output}.")
-
-
-@commands.command()
-def simulate(
-    protocol: Annotated[Path, typer.Argument(help="A protocol file, or gesfidse, fisp or bssfp.")],
-    output: Output,
-    count: Annotated[int, option("The number of entries.", min=1)] = 16_384,
-    settings: Settings = None,
-) -> None:
-    """Simulate a Sobol dictionary for a protocol."""
-    from mrfviewer.core.setting_names import edited
-    from mrfviewer.io.dictionaries import save_dictionary
-    from mrfviewer.io.protocol import load_protocol
-    from mrfviewer.physics.sequences import make_dictionary
-    from mrfviewer.study.scan_files import named_protocol
-
-    check_output(output, (".npz",))
-    name = source_fields(protocol, None, None).get("sequence")
-    chosen = edited(named_protocol(name) if name else load_protocol(protocol), assignments_from("--set", settings))
-    with progress_bar() as progress:
-        dictionary = make_dictionary(chosen, count, progress)
-    save_dictionary(dictionary, output)
-    print(f"Wrote {count:,} simulated entries of {', '.join(dictionary.names)} to {output}.")
-
-
-@commands.command()
-def train(
-    dictionary: Annotated[Path, typer.Argument(help="A dictionary, .npz or .mat.")],
-    output: Output,
-    snr: Annotated[float, option("The highest SNR that the model should do justice to.", min=1, max=1e5)] = 90,
-    components: Annotated[int | None, option("K. [default: chosen on held-out entries]", min=1)] = None,
-    covariance: Annotated[Covariance, option("The structure of Σ, with --components.")] = "diagonal",  # type: ignore[valid-type]
-    scale: ScaleOption = None,
-    magnitude: Annotated[bool, option("Train for scans without phase.", "--magnitude")] = False,
-    ratio: Annotated[bool, option("The signals are post/pre ratios.", "--ratio")] = False,
-    signals: Signals = "",
-    parameters: Parameters = "",
-    names: Names = "",
-    units: Units = "",
-    basis: Annotated[str | None, option("The dictionary's variable that holds its basis.", metavar="VAR")] = None,
-) -> None:
-    """Train a model on a dictionary, for `fit --model`."""
-    from mrfviewer.io.dictionaries import load_dictionary
-
-    check_output(output, (".npz",), dictionary)
-    entries = load_dictionary(dictionary, layout_from(signals, parameters, names, units, basis, ratio or None))
-    from mrfviewer.mapping.model_file import save_model
-    from mrfviewer.mapping.model_training import Recipe, train_model
-
-    recipe = Recipe(scale and scale == "free", magnitude, (), snr, components, str(covariance))  # type: ignore[arg-type]
-    with progress_bar() as progress:
-        model = train_model(entries, recipe, progress)
-    save_model(model, output)
-    print(f"Wrote a model of {len(model.gllim.components.weights)} components to {output}.")

@@ -1,8 +1,7 @@
 """Options that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -12,15 +11,11 @@ if TYPE_CHECKING:
     from mrfviewer.io.dictionaries import Layout
 
 
-def choice(name: str, *values: str) -> Any:
-    return StrEnum(name, {value: value for value in values})
-
-
-Method = choice("Method", "gllim", "match", "fast-match", "network", "closed-form")
-Scale = choice("Scale", "free", "fixed")
-Covariance = choice("Covariance", "diagonal", "isotropic", "shared-diagonal", "shared-isotropic")
-Arrangement = choice("Arrangement", "grid", "planes", "lightbox")
-Confidence = choice("Confidence", "fade", "threshold", "sd", "width", "off")
+Method = Literal["gllim", "match", "fast-match", "network", "closed-form"]
+Scale = Literal["free", "fixed"]
+Covariance = Literal["diagonal", "isotropic", "shared-diagonal", "shared-isotropic"]
+Arrangement = Literal["grid", "planes", "lightbox"]
+Confidence = Literal["fade", "threshold", "sd", "width", "off"]
 
 
 def option(help_text: str, *flags: str, metavar: str | None = None, **limits: Any) -> Any:
@@ -37,11 +32,11 @@ Settings = Annotated[
 ]
 ScaleOption = Annotated[
     Scale | None, option("Whether each voxel has an unknown scale. [default: free, but fixed for ratios]")
-]  # type: ignore[valid-type]
+]
 ProtocolFile = Annotated[Path | None, option("A protocol file, or a sequence's name.", metavar="TOML")]
 DictionaryFile = Annotated[Path | None, option("A dictionary, .npz or .mat.", metavar="FILE")]
 ModelFile = Annotated[Path | None, option("A model from `train`.", metavar="FILE")]
-MethodOption = Annotated[Method, option("Only gllim gives uncertainty.")]  # type: ignore[valid-type]
+MethodOption = Annotated[Method, option("Only gllim gives uncertainty.")]
 Signals = Annotated[str, option("The dictionary's variable of signals.", metavar="VAR")]
 Parameters = Annotated[str, option("The dictionary's variable of parameters.", metavar="VAR")]
 Names = Annotated[str, option("The names of those parameters.", metavar="T1,T2")]
@@ -59,8 +54,12 @@ def layout_from(
 ) -> "Layout":
     from mrfviewer.io.dictionaries import Layout
 
-    lists = (tuple(word.strip() for word in text.split(",")) if text else () for text in (names, units))
-    return Layout(signals, parameters, *lists, basis, ratio)  # type: ignore[call-arg,arg-type]
+    named, measured = (tuple(word.strip() for word in text.split(",")) if text else () for text in (names, units))
+    return Layout(signals, parameters, named, measured, basis, ratio)
+
+
+def is_free(scale: Scale | None) -> bool | None:
+    return None if scale is None else scale == "free"
 
 
 def source_fields(protocol: Path | None, dictionary: Path | None, model: Path | None) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def batch(
     choices = files.choices_from(series, variable, axes, voxel_size, echo_times, phase_unit=phase_unit)
     layout = options.layout_from(signals, parameters, names, units, None)
     source = Library().source(**options.source_fields(protocol, dictionary, model), layout=layout)
-    plan = Plan(output, source, str(method), scale and scale == "free", choices, reference)  # type: ignore[arg-type]
+    plan = Plan(output, source, method, options.is_free(scale), choices, reference)
     counts: Counter[str] = Counter()
     with progress_bar() as progress:
         for outcome in batches.batch(study.subjects, plan, progress, scheduler):

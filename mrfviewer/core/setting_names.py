@@ -63,7 +63,8 @@ def edited(protocol: Protocol, edits: dict[str, str]) -> Protocol:
     for typed, text in edits.items():
         key = fields.get(typed.lower(), typed)
         kind = type(protocol).model_fields.get(key)
-        numbers = _numbers(typed, text, many=not kind or "tuple" in str(kind.annotation))
+        one = (typed == "b1" and "." not in text) or (kind is not None and "tuple" not in str(kind.annotation))
+        numbers = typed_numbers(typed, text, many=not one)
         # B1 is both a fixed setting and a parameter with a range.
         key = "b1" if key == "B1" and len(numbers) == 1 else key
         if key in protocol.bounds:
@@ -74,7 +75,7 @@ def edited(protocol: Protocol, edits: dict[str, str]) -> Protocol:
     return protocol.changed(**settings)
 
 
-def _numbers(key: str, text: str, many: bool) -> list[float]:
+def typed_numbers(key: str, text: str, many: bool = True) -> list[float]:
     """Commas separate a list's numbers where nothing else does; otherwise they are decimal."""
     words = re.split(r",?\s+|;\s*", text.strip(" []()"))
     words = words[0].split(",") if many and len(words) == 1 else words

@@ -6,8 +6,8 @@ import numpy as np
 from PyQt6.QtCore import QPointF, QRectF
 from PyQt6.QtGui import QColor, QPainter, QPen
 
-from mrfviewer.figures.drawing import CENTRE, LEFT, RIGHT, draw_argb, draw_lines, marks, outline, write
-from mrfviewer.figures.scene import FOOTER, GAP, Scene, Tile, arrange
+from mrfviewer.figures.drawing import CENTRE, LEFT, RIGHT, draw_argb, draw_lines, marks, outline, text_width, write
+from mrfviewer.figures.scene import FOOTER, GAP, LABELLED_HEIGHT, Scene, Tile, arrange
 from mrfviewer.render import palette
 from mrfviewer.render.colours import SHADES
 from mrfviewer.render.layers import Picture, Scale, pictures, scale_of
@@ -25,7 +25,7 @@ _LEAST_MARK_PIXELS = 3.0
 def paint_scene(painter: QPainter, scene: Scene, box: QRectF, cursor: bool = True) -> list[Tile]:
     painter.fillRect(box, QColor(palette.CANVAS))
     tiles = arrange(scene, box)
-    for number, tile in enumerate(tiles):
+    for tile in tiles:
         layer = tile.layer.under if tile.layer.under and not scene.view.overlay else tile.layer
         scale = scale_of(layer, scene.view)
         painter.save()
@@ -34,13 +34,14 @@ def paint_scene(painter: QPainter, scene: Scene, box: QRectF, cursor: bool = Tru
         if cursor:
             _cursor(painter, tile)
         _sides(painter, tile)
-        if number == 0:
-            _ruler(painter, tile)
         painter.restore()
         _header(painter, tile, scale, cursor)
         if tile.bar:
             _colour_bar(painter, tile.bar, scale)
-    _legend(painter, tiles, QRectF(box.left() + 2 * GAP, box.bottom() - FOOTER, box.width() - 4 * GAP, FOOTER))
+            if scene.view.layout != "grid":
+                _name_bar(painter, tile, scale, box)
+    footer = QRectF(box.left() + 2 * GAP, box.bottom() - FOOTER, box.width() - 4 * GAP, FOOTER)
+    _legend(painter, tiles, footer.adjusted(0, 0, -_ruler(painter, tiles[0].pixels_per_mm, footer) - 14, 0))
     return tiles
 
 
@@ -92,20 +93,22 @@ def _cursor(painter: QPainter, tile: Tile) -> None:
 def _sides(painter: QPainter, tile: Tile) -> None:
     area, (x, y) = tile.area, (tile.area.center().x(), tile.area.center().y())
     # The labels keep to the picture where the tile is wider than it.
-    half = min(area.width() / 2 - 8, tile.scene.extent_mm(tile.plane)[0] * tile.pixels_per_mm / 2 + 6)
+    half = min(area.width() / 2 - 8, tile.scene.extent_mm(tile.plane)[0] * tile.pixels_per_mm / 2 + 9)
     places = (x - half, y), (x + half, y), (x, area.top() + 8), (x, area.bottom() - 8)
     for label, (across, down) in zip(tile.plane.edges, places, strict=False):
         box, sideways = QRectF(across - 9, down - 7, 18, 14), label in "RL"
-        if sideways or area.height() > 150:
+        if sideways or area.height() >= LABELLED_HEIGHT:
             painter.fillRect(box.adjusted(3, 0, -3, 0), QColor(0, 0, 0, 170))
             write(painter, box, label, palette.TEXT if sideways else palette.MUTED, CENTRE, 11, sideways)
 
 
-def _ruler(painter: QPainter, tile: Tile) -> None:
-    length_mm = round_step(min(tile.area.width() / 9, 40) / tile.pixels_per_mm)
-    left, y = tile.area.left() + 8, tile.area.bottom() - 4
-    draw_lines(painter, np.array([[left, y, left + length_mm * tile.pixels_per_mm, y]]), palette.TEXT, 2)
-    write(painter, QRectF(left, y - 16, 70, 14), f"{length_mm:g} mm", palette.MUTED, size=10)
+def _ruler(painter: QPainter, pixels_per_mm: float, box: QRectF) -> float:
+    """All tiles have one scale, which is shown at the right of `box`. Returns the width taken."""
+    length_mm = round_step(22 / pixels_per_mm)
+    right, y = box.right() - write(painter, box, f"{length_mm:g} mm", palette.MUTED, RIGHT, 10) - 5, box.center().y()
+    left = right - length_mm * pixels_per_mm
+    draw_lines(painter, np.array([[left, y, right, y], *([x, y - 3, x, y + 3] for x in (left, right))]), palette.TEXT)
+    return box.right() - left
 
 
 def _header(painter: QPainter, tile: Tile, scale: Scale, cursor: bool) -> None:
@@ -119,13 +122,29 @@ def _header(painter: QPainter, tile: Tile, scale: Scale, cursor: bool) -> None:
     used = write(painter, box, scale.title, palette.ACCENT if chosen else palette.TEXT, size=13, bold=True)
     box = box.adjusted(used + 8, 0, 0, 0)
     if layer.caption:
-        write(painter, box, layer.caption, palette.WARNING, RIGHT, 10)
+        fits = text_width(painter, layer.caption, 10) < box.width()
+        write(painter, box, layer.caption if fits else layer.caption.partition(" by ")[0], palette.WARNING, RIGHT, 10)
     elif layer.frames > 1:
         write(painter, box, f"{min(scene.view.frame + 1, layer.frames)} of {layer.frames}", palette.MUTED, RIGHT)
     elif cursor and layer.is_map and scale.key == layer.key:
         write(painter, box, quantity(layer.value_at(scene.world_mm(scene.cursor), 0), scale.unit), align=RIGHT, size=12)
-    elif layer.is_map and layer.parameter.title != scale.title:
+    elif layer.is_map and layer.parameter.title != scale.title and box.width() > 110:
         write(painter, box, layer.parameter.title, palette.MUTED, RIGHT)
+
+
+def _name_bar(painter: QPainter, tile: Tile, scale: Scale, box: QRectF) -> None:
+    """Where the headers name slices, the map is named beside its colour bar."""
+    assert tile.bar
+    line = QRectF(box.left() + GAP, tile.bar.top() - 2, box.width() - 2 * GAP, 16)
+    write(
+        painter,
+        line.adjusted(0, 0, tile.bar.left() - line.right() - 12, 0),
+        scale.title,
+        align=RIGHT,
+        size=13,
+        bold=True,
+    )
+    write(painter, line.adjusted(tile.bar.right() - line.left() + 12, 0, 0, 0), tile.layer.caption, palette.WARNING)
 
 
 def _colour_bar(painter: QPainter, box: QRectF, scale: Scale) -> None:
@@ -143,9 +162,9 @@ def _colour_bar(painter: QPainter, box: QRectF, scale: Scale) -> None:
 def _legend(painter: QPainter, tiles: list[Tile], box: QRectF) -> None:
     scene = tiles[0].scene
     view, layers = scene.view, [tile.layer for tile in tiles]
-    about = [scale_of(layers[0], view).title] if view.layout != "grid" else []
-    about += ["Simulated data"] * scene.reference.simulated + ["Sides unknown"] * (not tiles[0].plane.edges)
-    used = write(painter, box, " · ".join(about), palette.WARNING if view.layout == "grid" else palette.TEXT, RIGHT)
+    about = ["Simulated data"] * scene.reference.simulated + ["Sides unknown"] * (not tiles[0].plane.edges)
+    about += ["Sides set by hand"] * bool(view.orientation)
+    used = write(painter, box, " · ".join(about), palette.WARNING, RIGHT)
     entries: list[tuple[str, str, tuple | None]] = []
     if any(scale_of(layer, view).mode in ("fade", "threshold") for layer in layers):
         doubt = "uncertain" if view.confidence == "fade" else f"confidence below {view.least_confidence:.0%}"
@@ -155,10 +174,11 @@ def _legend(painter: QPainter, tiles: list[Tile], box: QRectF) -> None:
         entries.append(("not fitted", palette.CANVAS, None))
     x = box.left()
     for text, fill, flag in entries:
+        if x + 15 + text_width(painter, text) > box.right() - used - 6:
+            break
         swatch = QRectF(x, box.center().y() - 5, 10, 10)
         painter.fillRect(swatch.adjusted(-1, -1, 1, 1), QColor(palette.LINE))
         painter.fillRect(swatch, QColor(fill))
         if flag:
             draw_lines(painter, np.array([flag[0]]) * 10 + (x, swatch.top()) * 2, flag[1], 1.5)
-        room = QRectF(x + 15, box.top(), max(box.right() - used - x - 20, 0), box.height())
-        x += 29 + write(painter, room, text, palette.MUTED, LEFT)
+        x += 26 + write(painter, box.adjusted(x + 15 - box.left(), 0, 0, 0), text, palette.MUTED, LEFT)

@@ -16,16 +16,15 @@ from mrfviewer.figures.scene import Scene
 from mrfviewer.mapping.layers import map_layers, tissue_bounds
 from mrfviewer.mapping.maps import Maps
 from mrfviewer.render import palette
-from mrfviewer.render.layers import Layer
 from mrfviewer.render.view import View
 
-_WIDTH, _HEIGHT, _TITLE = 620, 230, 24
+_WIDTH, _HEIGHT, _TITLE = 680, 270, 24
 
 
 def write_contact_sheet(entries: Iterable[tuple[str, Maps | str]], path: Path) -> None:
     """Each entry is a label with its maps, or with the reason why there are none. Only a slice of each is kept."""
     cells = [
-        (label, *((None, maps) if isinstance(maps, str) else (_middle(maps), _summary(maps))))
+        (label, None, maps) if isinstance(maps, str) else (label, _middle(maps), _summary(maps))
         for label, maps in entries
     ]
     columns = max(1, round((len(cells) / 3) ** 0.5))
@@ -52,6 +51,7 @@ def _paint_cell(painter: QPainter, box: QRectF, label: str, scene: Scene | None,
     if scene:
         paint_scene(painter, scene, body, cursor=False)
     else:
+        painter.fillRect(body, QColor(palette.CANVAS))
         painter.drawText(body.adjusted(24, 0, -24, 0), Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, text)
 
 
@@ -62,8 +62,8 @@ def _middle(maps: Maps) -> Scene:
     cut = {key: values[:, :, index : index + 1].copy("F") for key, values in maps.layers.items()}
     misfit = maps.misfit[:, :, index : index + 1].copy("F")
     thin = replace(maps, reference=replace(maps.reference, data=misfit), layers=cut, misfit=misfit)
-    layers: list[Layer] = [layer for layer in map_layers(thin) if layer.shown][:4]
-    return Scene(thin.reference, layers, View(), tissue_bounds(misfit))
+    layers = [layer for layer in map_layers(thin) if layer.shown][:4]
+    return Scene(thin.reference, layers or map_layers(thin)[:1], View(), tissue_bounds(misfit))
 
 
 def _summary(maps: Maps) -> str:

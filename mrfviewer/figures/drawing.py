@@ -1,9 +1,11 @@
 """Small things that every figure paints."""
 
+from typing import Any
+
 import numpy as np
 from PyQt6 import sip
 from PyQt6.QtCore import QLineF, QRectF, Qt
-from PyQt6.QtGui import QColor, QImage, QPainter, QPen
+from PyQt6.QtGui import QColor, QFontMetricsF, QImage, QPainter, QPen
 
 from mrfviewer.render.palette import TEXT
 
@@ -32,6 +34,13 @@ def write(
     return metrics.horizontalAdvance(text)
 
 
+def text_width(painter: QPainter, text: str, size: int = 11) -> float:
+    font = painter.font()
+    font.setPixelSize(size)
+    font.setBold(False)
+    return QFontMetricsF(font).horizontalAdvance(text)
+
+
 def draw_argb(painter: QPainter, box: QRectF, colours: np.ndarray) -> None:
     colours = np.ascontiguousarray(colours, np.uint32)
     painter.drawImage(box, QImage(colours.data, *colours.shape[::-1], QImage.Format.Format_ARGB32_Premultiplied))  # type: ignore[call-overload]
@@ -40,7 +49,7 @@ def draw_argb(painter: QPainter, box: QRectF, colours: np.ndarray) -> None:
 def draw_lines(painter: QPainter, ends: np.ndarray, colour: str | QColor, width: float = 1) -> None:
     """Segments (n, 4) in the painter's coordinates."""
     if len(ends):
-        lines = sip.array(QLineF, len(ends))  # type: ignore[call-arg]
+        lines: Any = sip.array(QLineF, len(ends))  # type: ignore[call-arg]
         np.frombuffer(sip.voidptr(lines, ends.size * 8), float)[:] = ends.ravel()  # type: ignore[call-overload]
         painter.setPen(QPen(QColor(colour), width))
         painter.drawLines(lines)

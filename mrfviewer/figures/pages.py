@@ -1,6 +1,6 @@
 """A painter on a PNG or a PDF file, with or without a screen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from mrfviewer.io.atomic import atomic
 from mrfviewer.render import palette
 
 NOTICE = "For research use only"
-_DOTS_PER_INCH = 96
+_DOTS_PER_INCH, _LINE = 96, 17
 
 
 @cache
@@ -58,11 +58,13 @@ def snug_height(scene: Scene, width: float, most: float) -> float:
     return min(most, tiles[-1].area.bottom() - tiles[0].header.top() + BAR + FOOTER + 14)
 
 
-def save_figure(scene: Scene, caption: str, path: Path, width: int = 1100) -> None:
-    height = snug_height(scene, width, 0.75 * width)
-    with page(path, width, height + 22) as painter:
-        painter.fillRect(QRectF(0, 0, width, height + 22), QColor(palette.CANVAS))
+def save_figure(scene: Scene, captions: Sequence[str], path: Path, width: int = 1100) -> None:
+    height, lines = snug_height(scene, width, 0.75 * width), captions or [""]
+    whole = QRectF(0, 0, width, height + _LINE * len(lines) + 6)
+    with page(path, width, whole.height()) as painter:
+        painter.fillRect(whole, QColor(palette.CANVAS))
         paint_scene(painter, scene, QRectF(0, 0, width, height), cursor=False)
-        line = QRectF(12, height, width - 24, 18)
-        used = write(painter, line, NOTICE, palette.MUTED, RIGHT)
-        write(painter, line.adjusted(0, 0, -used - 20, 0), caption, palette.MUTED)
+        line = QRectF(12, height, width - 24, _LINE)
+        used = write(painter, line.translated(0, _LINE * (len(lines) - 1)), NOTICE, palette.MUTED, RIGHT)
+        for number, caption in enumerate(lines):
+            write(painter, line.adjusted(0, 0, -used - 20, 0).translated(0, _LINE * number), caption, palette.MUTED)

@@ -21,14 +21,14 @@ _INK, _FAINT = "#15181d", "#5c6570"
 
 # Each column's heading, its width on paper, and what it means.
 COLUMNS = (
-    ("Region", 112, "The region, and its colour in the pictures."),
-    ("Volume", 74, "The whole region's volume."),
-    ("Map", 60, "The map and its unit."),
+    ("Region", 124, "The region, and its colour in the pictures."),
+    ("Volume", 62, "The whole region's volume."),
+    ("Map", 58, "The map and its unit."),
     ("Median (IQR)", 118, "Over all fitted voxels, poor fits included: dropping them would bias tumours."),
     ("Mean", 42, "Over all fitted voxels."),
     ("Ratio", 38, "The median over that of the reference region."),
-    ("Good fits", 84, "The median without the poor fits, and the share of voxels that this leaves."),
-    ("SD / prior", 178, "Posterior SD over prior SD. Near 1, the scan has added nothing to what was assumed."),
+    ("Good fits", 80, "The median without the poor fits, and the share of voxels that this leaves."),
+    ("SD / prior", 182, "Posterior SD over prior SD. Near 1, the scan has added nothing to what was assumed."),
 )
 
 

@@ -16,6 +16,8 @@ from mrfviewer.render.view import View
 
 HEADER, BAR, FOOTER, GAP = 22, 34, 22, 6
 _LIGHTBOX_SLICES = 24
+# Room for a side label on either side of a picture, and the least height at which the upper and lower are shown.
+_LABELS, LABELLED_HEIGHT = 28, 130
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +48,8 @@ class Scene:
         return next((layer for layer in self.layers if layer.key == self.view.selected), self.visible[0])
 
     def extent_mm(self, plane: Plane) -> np.ndarray:
-        """The width and height of the tissue, with a margin for labels."""
-        return (np.ptp(self.bounds, axis=0) + 1)[list(plane.axes[:2])] * plane.spacing_mm[:2] * 1.1
+        """The width and height of the tissue."""
+        return (np.ptp(self.bounds, axis=0) + 1)[list(plane.axes[:2])] * plane.spacing_mm[:2] * 1.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,17 +104,21 @@ def arrange(scene: Scene, box: QRectF) -> list[Tile]:
     def cell_size(columns: int) -> np.ndarray:
         return np.maximum(np.array([box.width() / columns, box.height() / ceil(len(cells) / columns)]) - trim, 8)
 
-    columns = max(range(1, len(cells) + 1), key=lambda count: (cell_size(count) / extent).min())
-    (width, height), scale = cell_size(columns), float((cell_size(columns) / extent).min())
+    def scale_at(columns: int) -> float:
+        size = cell_size(columns)
+        return float((np.maximum(size - (_LABELS, _LABELS * (size[1] >= LABELLED_HEIGHT)), 4) / extent).min())
+
+    columns = max(range(1, len(cells) + 1), key=scale_at)
+    (width, height), scale = cell_size(columns), scale_at(columns)
     # Headers and bars stay by their pictures, however tall the box is.
-    height = min(height, max(extent[1] * scale * max(view.zoom, 1) + 36, 60))
+    height = min(height, max(extent[1] * scale * max(view.zoom, 1) + _LABELS + 4, 60))
     top = box.center().y() - ceil(len(cells) / columns) * (height + trim[1]) / 2
     tiles = []
     for number, (layer, each, index) in enumerate(cells):
         left, y = box.left() + GAP / 2 + number % columns * (width + GAP), top + number // columns * (height + trim[1])
         area = QRectF(left, y + HEADER, width, height)
-        span, centre = min(width - 28, 320), (box if shared else area).center().x()
-        span = min(box.width() - 28, 320) if shared else span
+        above = box if shared else area
+        span, centre = min(above.width() - 28, 320), above.center().x()
         bar = QRectF(centre - span / 2, area.bottom() + 4, span, BAR - 4)
         with_bar = not shared or number == len(cells) - 1
         header = QRectF(left, y, width, HEADER)

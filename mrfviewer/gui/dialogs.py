@@ -1,6 +1,7 @@
 """Small dialogs and controls that every workspace uses. None reads its text as markup."""
 
 from collections.abc import Callable, Iterable, Sequence
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -151,11 +152,13 @@ class Table(QTableWidget):
             self.set_row(row, texts)
         for column in range(self.columnCount() - 1):
             self.resizeColumnToContents(column)
-            self.setColumnWidth(column, min(self.columnWidth(column), 260) + 6)
+            self.setColumnWidth(column, min(self.columnWidth(column), 260) + 4)
 
     def set_row(self, row: int, texts: Sequence[str]) -> None:
         for column, text in enumerate(texts):
-            self.setItem(row, column, QTableWidgetItem(text))
+            item = QTableWidgetItem(text)
+            item.setToolTip(f"<p>{escape(text)}</p>" if len(text) > 24 else "")
+            self.setItem(row, column, item)
 
 
 def show_shortcuts(parent: QWidget, gestures: Iterable[tuple[str, str]], actions: Iterable[Action]) -> None:

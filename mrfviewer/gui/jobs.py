@@ -35,7 +35,7 @@ class Lane(QObject):
         self._pool = ThreadPoolExecutor(1)
         self._closed = False
         self._jobs: dict[Hashable, _Job] = {}
-        self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)  # type: ignore[call-arg]
+        self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
     def busy(self) -> bool:

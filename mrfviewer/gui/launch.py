@@ -3,9 +3,8 @@
 import os
 import signal
 import sys
-import traceback
+from functools import partial
 from pathlib import Path
-from types import TracebackType
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.qt_libraries import check_x11_libraries, explaining_missing_libraries
@@ -18,6 +17,7 @@ def launch(paths: list[Path]) -> int:
     with explaining_missing_libraries():
         from PyQt6.QtWidgets import QApplication
 
+        from mrfviewer.gui.faults import report
         from mrfviewer.gui.theme import apply_theme
         from mrfviewer.gui.window import MainWindow
 
@@ -25,19 +25,11 @@ def launch(paths: list[Path]) -> int:
     apply_theme(application)
     window = MainWindow()
 
-    def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        """PyQt aborts on an exception that escapes a slot, unless there is a hook."""
-        if not isinstance(error, InputError):
-            traceback.print_exception(error)
-        window.complain(
-            str(error) if isinstance(error, InputError) else f"Something went wrong; your work is kept.\n\n{error!r}"
-        )
-
-    sys.excepthook = report
+    sys.excepthook = partial(report, window)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The window's thread gets the interpreter back from the workers sooner.
     sys.setswitchinterval(0.001)
-    window.show()
+    window.show_whole()
     window.start(paths)
     return application.exec()
 

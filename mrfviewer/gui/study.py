@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import Qt, pyqtSignal
-from PyQt6.QtGui import QPixmap
+from PyQt6.QtGui import QImage, QPixmap
 from PyQt6.QtWidgets import QHBoxLayout, QScrollArea, QSplitter, QVBoxLayout, QWidget
 
 from mrfviewer.core.progress import Progress
@@ -62,7 +62,7 @@ class StudyPanel(QWidget):
         area.setWidgetResizable(True)
         for widget in (self.table, area):
             splitter.addWidget(widget)
-        splitter.setSizes([700, 650])
+        splitter.setSizes([630, 705])
         for control in self.buttons.values():
             top.addWidget(control)
         top.addWidget(self.about, 1)
@@ -91,9 +91,7 @@ class StudyPanel(QWidget):
                 self.fingerprints = path
                 self._follow()
             else:
-                self._jobs.quick.submit(
-                    "study table", lambda _, path=path: read_study(path), partial(self._show_study, path)
-                )  # type: ignore[misc]
+                self._open_table(path)
 
     def run(self) -> None:
         subjects, output, fingerprints = self.subjects, self.output, self.fingerprints
@@ -122,10 +120,13 @@ class StudyPanel(QWidget):
             return subject.files(Choices()).model_copy(update={"fingerprints": fingerprints})
 
         self.table.selectRow(row)
-        self._window.show_workspace("Maps").keeper.open_subject(files, subject.regions)
-        self.status.emit(
-            f"{subject.label}: subject {row + 1} of {len(self.subjects)}. ] is the next, [ the one before."
-        )
+        news = f"{subject.label}: subject {row + 1} of {len(self.subjects)}. ] is the next, [ the one before."
+
+        def shown() -> None:
+            self.table.selectRow(row)
+            self.status.emit(news)
+
+        self._window.show_workspace("Maps").keeper.open_subject(files, subject.regions, shown)
 
     def _steps(self) -> list[Action]:
         return [
@@ -138,6 +139,9 @@ class StudyPanel(QWidget):
             )
             for text, step, key in (("Next subject", 1, "]"), ("Previous subject", -1, "["))
         ]
+
+    def _open_table(self, path: Path) -> None:
+        self._jobs.quick.submit("study table", lambda _: read_study(path), partial(self._show_study, path))
 
     def _choose_table(self) -> None:
         if path := choose_file(self, "The study's table", "Tables (*.csv *.tsv *.txt)"):
@@ -162,7 +166,7 @@ class StudyPanel(QWidget):
 
     def _show_outcome(self, outcome: "Outcome") -> None:
         self.outcomes[outcome.subject.prefix] = outcome
-        self.table.set_row(self.subjects.index(outcome.subject), self._cells(outcome.subject))
+        self._follow()
 
     def _finish(self, message: str | None) -> None:
         from mrfviewer.study.derivatives import CONTACT_SHEET
@@ -172,7 +176,7 @@ class StudyPanel(QWidget):
             self._jobs.long.failed.emit(message)
         elif self.output and self.subjects and len(self.outcomes) == len(self.subjects):
             failed = sum(outcome.status == "failed" for outcome in self.outcomes.values())
-            self.sheet.setPixmap(QPixmap(str(self.output / CONTACT_SHEET)))
+            self.sheet.setPixmap(QPixmap.fromImage(QImage(str(self.output / CONTACT_SHEET))))
             self.status.emit(f"{len(self.subjects) - failed} done, {failed} failed. Double-click a subject to read it.")
 
     def _cells(self, subject: Subject) -> list[str]:

@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from PyQt6.QtCore import Qt
+from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
 from PyQt6.QtWidgets import (
     QMainWindow,
@@ -35,6 +35,7 @@ WORKSPACES = {
     "Study": "study.StudyPanel",
 }
 _MENUS = ("File", "Edit", "View", "Fit", "Regions", "Help")
+_ROOMY = QSize(1680, 1000)
 
 
 class MainWindow(QMainWindow):
@@ -62,18 +63,26 @@ class MainWindow(QMainWindow):
         self.maps: MapsPanel = self.show_workspace("Maps")
         self.maps.keeper.title_changed.connect(self._show_title)
         self.maps.session.opened.connect(self._build_menus)
+        self.maps.session.opened.connect(self._status.clear)
         for lane in (self.jobs.long, self.jobs.quick):
             lane.failed.connect(self.complain)
+        self.resize(_ROOMY)
+
+    def show_whole(self) -> None:
+        """On a small screen, only the window manager knows how much its frame leaves."""
         screen = self.screen()
         assert screen
         room = screen.availableSize()
-        self.resize(min(room.width(), 1680), min(room.height(), 1000))
+        self.resize(_ROOMY.boundedTo(room - QSize(16, 48)))
+        (self.show if self.size() == _ROOMY else self.showMaximized)()
 
     def start(self, paths: list[Path]) -> None:
-        """Open the files; with none, work left by a crash, or else the demo."""
+        """Offer work left by a crash; otherwise open the files, or with none, the demo."""
+        if self.maps.keeper.offer_recovery(instead_of_files=bool(paths)):
+            return
         if paths:
             self.maps.open(paths)
-        elif not self.maps.keeper.offer_recovery():
+        else:
             self.maps.open_demo()
 
     def show_workspace(self, name: str) -> Any:
@@ -167,8 +176,8 @@ class MainWindow(QMainWindow):
 
     def dropEvent(self, event: QDropEvent | None) -> None:
         panel: Any = self._stack.currentWidget()
-        if event:
-            panel.open(_dropped(event))
+        if event and (paths := _dropped(event)):
+            panel.open(paths)
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
         assert event

@@ -1,5 +1,7 @@
 """Maps and images as layers to show."""
 
+from functools import partial
+
 import numpy as np
 
 from mrfviewer.core.parameters import Parameter
@@ -22,14 +24,13 @@ def map_layers(maps: Maps) -> list[Layer]:
         name = parameter.name
         found = {layer: values for (each, layer), values in maps.layers.items() if each == name}
         first = next(iter(found.values()))
-        window = parameter.display_range or tuple(maps.edges.get(name) or robust_window(first))
-        common = {"parameter": parameter, "affine": affine, "window": window, "is_map": True}
+        low, high = parameter.display_range or maps.edges.get(name) or robust_window(first)
+        common = partial(Layer, parameter=parameter, affine=affine, window=(low, high), is_map=True)
         if "closedform" in found:
-            closed = Layer(f"{name} closed form", values=found["closedform"], shown="value" not in found, **common)  # type: ignore[arg-type]
-            extras.append(closed)
+            extras.append(common(f"{name} closed form", values=found["closedform"], shown="value" not in found))
         if "value" not in found:
             continue
-        layer = Layer(name, values=found["value"], sd=found.get("sd"), confidence=found.get("confidence"), **common)  # type: ignore[arg-type]
+        layer = common(name, values=found["value"], sd=found.get("sd"), confidence=found.get("confidence"))
         layer.shown = name not in _BACKSTAGE or len(maps.parameters) == 1
         layer.misfit, layer.poor_fit, layer.ambiguous = misfit, POOR_FIT, found.get("ambiguous")
         if name in maps.edges:

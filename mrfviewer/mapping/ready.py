@@ -15,7 +15,8 @@ from mrfviewer.io.volumes import load_volume, stem
 from mrfviewer.mapping.maps import LAYERS, UNITLESS, Maps
 
 _OURS = re.compile(r"(?P<scan>.*?)_(?:desc-(?P<desc>[^_]+)_)?(?:(?P<name>[^_]+)map|misfit)", re.IGNORECASE)
-_KNOWN = {name.lower(): name for name in PARAMETERS}
+_OTHERS = ("R1", "R2", "R2star", "T1rho", "MTR", "MTV", "MWF", "Chi", "M0", "S0", "TB1", "ADC", "FA", "CBF", "CBV")
+_KNOWN = {name.lower(): name for name in (*PARAMETERS, *_OTHERS)}
 # No tissue's relaxation time is this many seconds, and no scan resolves one of so few milliseconds.
 _SECONDS_OR_MS = 8.0
 
@@ -26,7 +27,8 @@ def identify(path: Path) -> tuple[str, str, str] | None:
     if match := _OURS.fullmatch(name):
         desc, parameter = match["desc"] or "value", match["name"] or ""
         scan = match["scan"] if desc in LAYERS else f"{match['scan']}_{desc}"
-        return scan, _KNOWN.get(parameter.lower(), parameter), desc if desc in LAYERS else "value"
+        parameter = _KNOWN.get(re.split(r"\W", parameter)[-1].lower(), parameter)
+        return scan, parameter, desc if desc in LAYERS else "value"
     # "T1" and "PD" alone usually name a weighted image, not a map.
     for word in re.split(r"[^a-z0-9]+", name.lower()):
         if word in ("bvf", "vsi", "sto2") or (word.endswith("map") and word[:-3] in _KNOWN):
@@ -48,6 +50,7 @@ def load_maps(paths: list[Path], load: Callable[[Path], Volume] = load_volume) -
     """One scan's maps, in the project's units."""
     reference, record, misfit = None, {}, None
     parameters: dict[str, Parameter] = {}
+    unknown: dict[str, str] = {}
     layers = {}
     for path in paths:
         if not (identity := identify(path)):
@@ -63,7 +66,11 @@ def load_maps(paths: list[Path], load: Callable[[Path], Volume] = load_volume) -
         if not name:
             misfit = values
         else:
-            name = str(fields.get("Parameter", name))
+            if "Parameter" in fields:
+                name = str(fields["Parameter"])
+            elif name.lower() not in _KNOWN:
+                # It would be shown in figures, and any other part of a file's name may identify the subject.
+                name = unknown.setdefault(name, f"Map {len(unknown) + 1}")
             if layer not in UNITLESS:
                 parameters[name], values = _in_our_units(name, values, fields.get("Units"))
             layers[name, layer] = values

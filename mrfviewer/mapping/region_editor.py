@@ -20,12 +20,11 @@ class _Step:
 
 
 class RegionEditor:
-    """Voxels are indices in Fortran order. `revision` counts the changes."""
+    """Voxels are indices in Fortran order. With no `current` region, painting starts one."""
 
     def __init__(self, regions: Regions) -> None:
         self.regions = Regions(np.asfortranarray(regions.labels), dict(regions.names))
-        self.current = min(regions.names, default=0)
-        self.revision = 0
+        self.current = 0
         self._undone: list[_Step] = []
         self._done: deque[_Step] = deque(maxlen=_HISTORY)
 
@@ -44,32 +43,34 @@ class RegionEditor:
 
     def rename(self, label: int, name: str) -> None:
         self.regions.names[label] = name
-        self.revision += 1
 
     def members(self, label: int) -> np.ndarray:
         return np.flatnonzero(self.regions.labels.ravel("F") == label)
 
     def paint(self, voxels: np.ndarray, erase: bool = False) -> None:
         """Add voxels to the current region, which is made if there is none, or take them out of it."""
+        if self._undone or not self._done:
+            # The step was undone in the middle of a stroke.
+            self.begin()
         flat = self.regions.labels.ravel("F")
         label = 0 if erase else self.current or self.add()
         changed = voxels[flat[voxels] == self.current if erase else flat[voxels] != label]
         self._done[-1].patches.append((changed, flat[changed]))
         flat[changed] = label
-        self.revision += 1
 
     def remove(self) -> None:
         if self.current:
             self.paint(self.members(self.current), erase=True)
             del self.regions.names[self.current]
-            self.current = max(self.regions.names, default=0)
+            self.current = 0
 
     def merge(self, other: Regions) -> None:
-        """Add each of `other`'s regions where no region is yet."""
+        """Add each of `other`'s regions where no region is yet. None becomes current, lest a stroke change it."""
         labels, free = other.labels.ravel("F"), self.regions.labels.ravel("F") == 0
         for label, name in other.names.items():
             self.add(name)
             self.paint(np.flatnonzero((labels == label) & free))
+        self.current = 0
 
     def undo(self) -> None:
         if self._done:
@@ -85,6 +86,5 @@ class RegionEditor:
             inverse.patches.append((voxels, flat[voxels]))
             flat[voxels] = labels
         self.regions.names = step.names
-        self.current = self.current if self.current in step.names else max(step.names, default=0)
-        self.revision += 1
+        self.current = self.current if self.current in step.names else 0
         return inverse

@@ -23,7 +23,7 @@ def colour_table(name: str, warp: float | None = None, brightness: float = 1.0) 
 
     positions = np.linspace(0, 1, SHADES)
     if warp is not None:
-        values, knee = warp + (1 - warp) * positions, max(warp, 1 / np.e)
+        values, knee = warp + (1 - warp) * positions, max(warp, np.exp(-1))
         linear_part = (knee - warp) / (2 * knee - warp)
         above = linear_part + (1 - linear_part) * np.log(np.maximum(values, knee) / knee) / -np.log(knee)
         positions = np.where(values < knee, (values - warp) / (2 * knee - warp), above)

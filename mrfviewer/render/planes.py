@@ -44,7 +44,8 @@ class Plane:
             return cls(reference, normal, axes, flips, (), "Slice")
         labels = _QUADRUPED if view.quadruped else _HUMAN
         edges = (*labels[across][:: senses[0]], *labels[up][::-1])
-        return cls(reference, normal, axes, flips, edges, _NAMES[normal])
+        name = "Horizontal" if view.quadruped and normal == 2 else _NAMES[normal]
+        return cls(reference, normal, axes, flips, edges, name)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,14 +1,16 @@
 """How the open images are being looked at. A workspace stores this."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Layout = Literal["grid", "planes", "lightbox"]
 Confidence = Literal["fade", "threshold", "sd", "width", "probability", "off"]
 
 
 class View(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
     layout: Layout = "grid"
     # The layer that is clicked last; three planes, the lightbox and a maximised grid show it alone.
     selected: str = ""
@@ -18,9 +20,9 @@ class View(BaseModel):
     axis: Literal[0, 1, 2] | None = None
     # In voxels of the reference image, as its file orders them.
     cursor: tuple[int, int, int] | None = None
-    zoom: float = Field(1.0, ge=0.25, le=64)
+    zoom: float = Field(default=1.0, ge=0.25, le=64)
     pan: tuple[float, float, float] = (0, 0, 0)
-    frame: int = Field(0, ge=0)
+    frame: int = Field(default=0, ge=0)
     windows: dict[str, tuple[float, float]] = {}
 
     radiological: bool = True
@@ -29,8 +31,14 @@ class View(BaseModel):
     orientation: Literal["", "RAS", "LAS", "LSA", "RIA"] = ""
 
     confidence: Confidence = "fade"
-    least_confidence: float = Field(0.5, ge=0, le=1)
+    least_confidence: float = Field(default=0.5, ge=0, le=1)
     cut_offs: dict[str, float] = {}
     above: bool = True
     flags: bool = True
-    overlay: bool = Field(True, exclude=True)
+    overlay: bool = True
+
+    @model_validator(mode="after")
+    def _check_windows(self) -> Self:
+        if any(high <= low for low, high in self.windows.values()):
+            raise ValueError("a colour window must end above its start")
+        return self

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from shutil import rmtree
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from mrfviewer.core.caching import cache_folder, source_digest
 from mrfviewer.core.parallel import run
 from mrfviewer.core.parameters import describe
 from mrfviewer.core.progress import Progress
+from mrfviewer.core.volume import Volume
 from mrfviewer.io import nifti
 from mrfviewer.io.atomic import staged
 from mrfviewer.io.protocol import save_protocol
@@ -24,7 +26,9 @@ def write_demo(folder: Path, progress: Progress, ending: str = ".nii.gz") -> Non
     from mrfviewer.phantom.demo import make_demo
 
     demo = make_demo(progress)
-    images = [(volume.name, volume, {}) for volume in (demo.fisp, demo.pre, demo.post)]
+    images: list[tuple[str, Volume, dict[str, Any]]] = [
+        (volume.name, volume, {}) for volume in (demo.fisp, demo.pre, demo.post)
+    ]
     for name, values in demo.truth.items():
         unit, factor = describe(name).stored_as or (describe(name).unit, 1)
         truth = replace(demo.fisp, data=(values * factor).astype(np.float32))

@@ -23,13 +23,13 @@ def table_rows(reading: Reading, regions: Regions) -> list[Statistics]:
 
 
 def export_figure(reading: Reading, path: Path) -> None:
-    save_figure(scene_of(reading), next(iter(reading.settings()), ""), path)
+    save_figure(scene_of(reading), reading.settings(), path)
 
 
 def export_report(reading: Reading, path: Path) -> None:
     """Without regions, the table is of all that was fitted."""
     regions = reading.editor.regions
     if not regions.names:
-        regions = Regions((reading.reference.data > 0).view("uint8"), {1: "Whole image"})
-    remarks = reading.settings() + reading.notes(anonymous=True)
+        regions = Regions((abs(reading.reference.data) > 0).view("uint8"), {1: "Whole image"})
+    remarks = reading.settings() + reading.anonymous_notes()
     save_report(scene_of(reading), table_rows(reading, regions), remarks, path)

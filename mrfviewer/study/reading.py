@@ -1,8 +1,10 @@
 """A workspace with its files read: what the window shows, and what figures and reports draw."""
 
+import re
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +13,7 @@ import numpy as np
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress
+from mrfviewer.core.volume import Volume
 from mrfviewer.mapping.layers import image_layer, map_layers, tissue_bounds
 from mrfviewer.mapping.maps import Maps
 from mrfviewer.mapping.ready import identify, load_maps
@@ -26,6 +29,9 @@ from mrfviewer.study.workspace import SUFFIX, StoredRegions, Workspace, load_wor
 
 if TYPE_CHECKING:
     from mrfviewer.mapping.fit import Fit
+
+
+_PROBABILITY_LEVELS = (0.005, 0.02, 0.05, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.95, 0.98, 0.995)
 
 
 @dataclass(eq=False)
@@ -49,10 +55,10 @@ class Reading:
     def __init__(self, workspace: Workspace, library: Library, earlier: "Reading | None" = None) -> None:
         if not workspace.paths:
             raise InputError("There is no image among these files.")
-        self.workspace, self.library, self.continues = workspace, library, earlier
+        self.workspace, self.continues = workspace, earlier
         self.imported: list[Regions] = []
         done = [scan for scan in earlier.scans if scan.finished] if earlier else []
-        self.scans = [
+        self.scans: list[OpenScan] = [
             next((scan for scan in done if scan.files == files), None) or OpenScan(files) for files in workspace.scans
         ]
         self.ready = [
@@ -62,16 +68,14 @@ class Reading:
         files = [file for scan in workspace.scans for file in scan.images]
         files += [ImageFile(path=path) for path in workspace.maps] + workspace.images
         # Drawn work stays on its grid, whatever is opened later.
-        workspace.reference = workspace.reference if workspace.regions or workspace.pins else None
-        workspace.reference = workspace.reference or files[0]
+        kept = workspace.reference if workspace.regions or workspace.pins else None
+        workspace.reference = kept or files[0]
         self.files = [*files, workspace.reference]
+        # Held here, so that the case stays whole if a file changes or goes while it is open.
+        self.volumes = {file: library.volume(file) for file in self.files}
         self._raw = self._raw_layers()
-        reference = library.volume(workspace.reference)
-        layer = image_layer("", reference)
-        frames = np.unique(np.linspace(0, layer.frames - 1, 5).astype(int))
-        self.reference = replace(
-            reference, data=sum(np.abs(layer.image(frame)) for frame in frames) if layer.frames > 1 else layer.image(0)
-        )  # type: ignore[arg-type]
+        reference = self.volumes[workspace.reference]
+        self.reference = replace(reference, data=_overview(image_layer("", reference)))
         self.bounds = tissue_bounds(self.reference.data)
         stored, blank = workspace.regions, np.zeros(reference.grid, np.uint8, order="F")
         self.editor = RegionEditor(stored.regions(reference.grid, reference.name) if stored else Regions(blank))
@@ -86,13 +90,12 @@ class Reading:
         """Keep what was drawn in the reading that this one continues, even while it was being built."""
         earlier, self.continues = self.continues, None
         if earlier and earlier.reference.shares_grid(self.reference):
-            self.editor, self.workspace.view, self.workspace.pins = (
-                earlier.editor,
-                earlier.workspace.view,
-                earlier.workspace.pins,
-            )
+            self.editor = earlier.editor
+            for name in ("view", "pins", "reference_region"):
+                setattr(self.workspace, name, getattr(earlier.workspace, name))
         elif earlier:
             self.workspace.view.cursor, self.workspace.view.pan = None, (0, 0, 0)
+            self.imported.insert(0, _carried(earlier.editor.regions, earlier.reference, self.reference))
         while self.imported:
             self.editor.begin()
             self.editor.merge(self.imported.pop(0))
@@ -123,12 +126,12 @@ class Reading:
         """Named by their role, because a file's name may identify the subject."""
         layers = []
         for scan in self.workspace.scans:
-            series = image_layer("After contrast" if scan.pre else "Series", self.library.volume(scan.series))
+            series = image_layer("After contrast" if scan.pre else "Series", self.volumes[scan.series])
             if scan.pre:
-                series.under = image_layer("Before contrast", self.library.volume(scan.pre))
+                series.under = image_layer("Before contrast", self.volumes[scan.pre])
                 layers.append(series.under)
             layers.append(series)
-        volumes = [self.library.volume(file) for file in self.workspace.images]
+        volumes = [self.volumes[file] for file in self.workspace.images]
         return layers + [image_layer("Series" if each.data.ndim > 3 else "Anatomy", each) for each in volumes]
 
     def scan_of(self, layer: Layer) -> OpenScan | None:
@@ -142,19 +145,17 @@ class Reading:
 
     def snapshot(self) -> Workspace:
         regions = StoredRegions.of(self.editor.regions) if self.editor.regions.names else None
-        update = {"regions": regions, "view": self.workspace.view.model_copy(), "pins": list(self.workspace.pins)}
-        return self.workspace.model_copy(update=update)
+        return self.workspace.model_copy(update={"regions": None}).model_copy(update={"regions": regions}, deep=True)
 
     def frozen(self) -> "Reading":
         """A copy that later drawing and looking leave alone, for work in the background."""
         frozen, regions = copy(self), self.editor.regions
-        frozen.workspace, frozen.scans = self.workspace.model_copy(deep=True), list(self.scans)
+        frozen.workspace, frozen.scans = self.snapshot(), [copy(scan) for scan in self.scans]
         frozen.editor = RegionEditor(Regions(regions.labels.copy("F"), regions.names))
         return frozen
 
     def regions_on(self, regions: Regions, maps: Maps) -> Regions:
-        labels = resample(replace(self.reference, data=regions.labels), maps.reference, 0)
-        return Regions(labels if labels.dtype == np.uint8 else np.nan_to_num(labels).astype(np.uint8), regions.names)
+        return _carried(regions, self.reference, maps.reference)
 
     def statistics(self, regions: Regions) -> Iterator[tuple[Maps, Statistics]]:
         """Of finished maps only."""
@@ -166,11 +167,26 @@ class Reading:
         """For each set of maps, the settings that it depends on."""
         return [line for maps in self.maps if (line := maps.settings_line())]
 
-    def notes(self, anonymous: bool = False) -> list[str]:
+    def notes(self) -> list[str]:
+        """What was corrected or doubted. They may name files."""
         notes = [note for maps in self.maps for note in maps.warnings + maps.notes]
-        notes += [note for file in self.workspace.images for note in self.library.volume(file).notes]
-        names = [self.library.volume(file).name for file in self.files]
-        return [note for note in dict.fromkeys(notes) if not (anonymous and any(name in note for name in names))]
+        return list(dict.fromkeys(notes + [note for volume in self.volumes.values() for note in volume.notes]))
+
+    def anonymous_notes(self) -> list[str]:
+        """Without those of ready-made maps, which may name files that are not known here."""
+        stored = {note for maps in self.ready for note in maps.notes}
+        names = {name for file, volume in self.volumes.items() for name in (volume.name, file.path.name)}
+        named = re.compile(
+            "|".join(rf"(?<!\w){re.escape(name)}(?!\w)" for name in sorted(names, key=len, reverse=True))
+        )
+        return [named.sub("[file]", note) for note in self.notes() if note not in stored]
+
+    def exact_quantiles(self, layer: Layer, progress: Progress) -> dict[float, np.ndarray]:
+        """Enough of a layer's quantiles for a probability map; it starts with three."""
+        scan = self.scan_of(layer)
+        if scan and scan.fit and scan.finished and layer.quantiles:
+            return scan.fit.quantiles(layer.parameter.name, _PROBABILITY_LEVELS, progress)
+        return layer.quantiles
 
 
 def open_files(
@@ -201,7 +217,24 @@ def open_and_fit(paths: list[Path], progress: Progress) -> Reading:
         scan.fit.finish(progress)
         scan.finished = True
     reading.refresh()
+    view = reading.workspace.view
+    for layer in reading.layers:
+        if view.confidence == "probability" and layer.key == view.selected:
+            layer.quantiles = reading.exact_quantiles(layer, progress)
     return reading
+
+
+def _overview(layer: Layer) -> np.ndarray:
+    """One image that shows all the tissue: of a series, the sum of a few frames."""
+    if layer.frames == 1:
+        return layer.image(0)
+    frames = np.unique(np.linspace(0, layer.frames - 1, 5).astype(int))
+    return reduce(np.add, (np.abs(layer.image(frame)) for frame in frames))
+
+
+def _carried(regions: Regions, source: Volume, onto: Volume) -> Regions:
+    labels = resample(replace(source, data=regions.labels), onto, 0)
+    return Regions(labels if labels.dtype == np.uint8 else np.nan_to_num(labels).astype(np.uint8), regions.names)
 
 
 def _scan_of(path: Path) -> tuple[Path, str]:

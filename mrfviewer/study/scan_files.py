@@ -1,6 +1,5 @@
 """The files and settings of one fit, as the window keeps them and the command line takes them."""
 
-import shlex
 import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +9,12 @@ from pydantic import BaseModel, ConfigDict
 
 from mrfviewer.core.dictionary import Dictionary
 from mrfviewer.core.errors import InputError, reading
-from mrfviewer.core.gesfidse import Gesfidse
 from mrfviewer.core.parallel import run
 from mrfviewer.core.protocol import Protocol, make_protocol
-from mrfviewer.core.setting_names import edited
+from mrfviewer.core.setting_names import edited, typed_numbers
 from mrfviewer.core.volume import Volume
 from mrfviewer.io.arrays import read_array
-from mrfviewer.io.choices import Choices, Question, flag
+from mrfviewer.io.choices import Choices, Question
 from mrfviewer.io.dictionaries import Layout, UnknownLayout, load_dictionary
 from mrfviewer.io.protocol import BUILT_IN, load_protocol
 from mrfviewer.io.volumes import load_volume
@@ -73,12 +71,12 @@ class Library:
         self._dictionaries: dict[tuple[Path, Layout | None, int], Dictionary] = {}
 
     def volume(self, file: ImageFile) -> Volume:
-        if (key := (file, _changed_at(file.path))) not in self._volumes:
+        if (volume := self._volumes.get(key := (file, _changed_at(file.path)))) is None:
             try:
-                self._volumes[key] = load_volume(file.path, file.choices)
+                volume = self._volumes[key] = load_volume(file.path, file.choices)
             except Question as question:
                 raise Unanswered(file, question) from question
-        return self._volumes[key]
+        return volume
 
     def fingerprints(self, path: Path, layout: Layout | None) -> "Protocol | Dictionary | Model":
         if path.suffix.lower() not in (".npz", ".mat"):
@@ -95,7 +93,7 @@ class Library:
         return self._dictionaries[key]
 
     def keep_only(self, files: list[ImageFile]) -> None:
-        self._volumes = {key: volume for key, volume in self._volumes.items() if key[0] in files}
+        self._volumes = {key: volume for key, volume in self._volumes.copy().items() if key[0] in files}
 
     def case(self, files: ScanFiles) -> "Case":
         try:
@@ -114,16 +112,16 @@ class Library:
             raise
         from mrfviewer.mapping.case import Case
 
-        source = self.source(files.fingerprints, files.sequence, files.layout)
+        source = self.source(files.fingerprints, files.sequence, files.layout, files.edits)
         if files.edits:
-            if not isinstance(source := source or Gesfidse(), Protocol):
+            if not isinstance(source := source or make_protocol({"sequence": "gesfidse"}), Protocol):
                 raise InputError("The settings of a dictionary or a model are fixed; only a protocol's can be changed.")
             source = edited(source, files.edits)
         return Case(
             self.volume(files.series),
-            files.pre and self.volume(files.pre),
+            self.volume(files.pre) if files.pre else None,
             source,
-            files.mask and self.volume(files.mask),
+            self.volume(files.mask) if files.mask else None,
             files.method,
             files.free_scale,
             _basis(files.basis) if files.basis else None,
@@ -132,16 +130,24 @@ class Library:
         )
 
     def source(
-        self, fingerprints: Path | None = None, sequence: str = "", layout: Layout | None = None
+        self,
+        fingerprints: Path | None = None,
+        sequence: str = "",
+        layout: Layout | None = None,
+        edits: dict[str, str] | None = None,
     ) -> "Protocol | Dictionary | Model | None":
         if fingerprints:
             return self.fingerprints(fingerprints, layout)
-        return named_protocol(sequence) if sequence else None
+        return named_protocol(sequence, edits or {}) if sequence else None
 
 
-def named_protocol(name: str) -> Protocol:
-    """A built-in protocol, or a sequence whose times the scan gives."""
-    return load_protocol(name) if name in BUILT_IN else make_protocol({"sequence": name})
+def named_protocol(name: str, edits: dict[str, str]) -> Protocol:
+    """A built-in protocol, or a sequence whose times the scan gives. No scan gives inversion times: `edits` do."""
+    if name in BUILT_IN:
+        return load_protocol(name)
+    return make_protocol(
+        {"sequence": name} | {key: typed_numbers(key, edits[key]) for key in edits.keys() & {"inversion_ms"}}
+    )
 
 
 def array_names(path: Path) -> list[str]:
@@ -154,29 +160,6 @@ def array_names(path: Path) -> list[str]:
 
 def is_model(path: Path) -> bool:
     return {"description", "slopes"} <= set(array_names(path))
-
-
-def command(files: ScanFiles) -> str:
-    """The command line that makes the same maps."""
-    words = ["mrfviewer", "fit", files.series.path]
-    options: list[tuple[str, object]] = [("--pre", files.pre and files.pre.path)]
-    options.append(("--pre-series", files.pre and (files.pre.choices.series or files.pre.choices.variable)))
-    if path := files.fingerprints:
-        options.append(
-            ("--protocol" if path.suffix.lower() == ".toml" else "--model" if is_model(path) else "--dictionary", path)
-        )
-    options += [("--protocol", files.sequence), ("--mask", files.mask and files.mask.path), ("--basis", files.basis)]
-    options += [(flag(key), value) for key, value in files.series.choices]
-    options += [
-        (f"--{key}", getattr(files.layout, key, None)) for key in ("signals", "parameters", "names", "units", "basis")
-    ]
-    options += [("--set", f"{key}={text}") for key, text in files.edits.items()]
-    options += [("--given", f"{name}={file.path}") for name, file in files.given.items()]
-    options += [("--method", files.method != "gllim" and files.method), ("--noise", files.noise)]
-    options += [("--scale", {True: "free", False: "fixed", None: ""}[files.free_scale]), ("-o", "maps")]
-    for option, value in options:
-        words += [option, ",".join(map(str, value)) if isinstance(value, tuple) else str(value)] * bool(value)
-    return shlex.join(map(str, words))
 
 
 def _changed_at(path: Path) -> int:

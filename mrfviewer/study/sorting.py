@@ -63,7 +63,8 @@ def sort_files(paths: list[Path], base: Workspace, library: Library, answers: An
         scans[index] = scans[index].model_copy(update={"fingerprints": path, "sequence": "", "edits": {}})
     for index, scan in enumerate(scans):
         update: dict[str, object] = {"basis": bases[0]} if bases and not scan.pre else {}
-        update |= {"layout": answers.layouts.get(scan.fingerprints)} if scan.fingerprints in fingerprints else {}  # type: ignore[arg-type]
+        if scan.fingerprints in fingerprints:
+            update["layout"] = answers.layouts.get(scan.fingerprints)
         scans[index] = scan.model_copy(update=update)
     images = [file for file in images if not any(file in scan.images for scan in scans)]
     maps = list(dict.fromkeys([*base.maps, *maps, *(each for path in maps for each in companions(path))]))
@@ -122,10 +123,8 @@ def _singles(series: list[ImageFile], fingerprints: list[Path]) -> list[ScanFile
     scans = []
     for file in series:
         own = file.path.parent / f"{stem(file.path.name)}.toml"
-        if (
-            path := own
-            if own in fingerprints or (own.exists() and not fingerprints)
-            else next(iter(fingerprints), None)
-        ):
-            scans.append(ScanFiles(series=file, fingerprints=path))
+        if own in fingerprints or (own.exists() and not fingerprints):
+            scans.append(ScanFiles(series=file, fingerprints=own))
+        elif fingerprints:
+            scans.append(ScanFiles(series=file, fingerprints=fingerprints[0]))
     return scans

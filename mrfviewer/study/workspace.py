@@ -4,14 +4,14 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from mrfviewer.core.errors import InputError, reading
 from mrfviewer.io.atomic import atomic
-from mrfviewer.mapping.regions import Regions
+from mrfviewer.mapping.regions import MAX_REGIONS, Regions
 from mrfviewer.render.view import View
 from mrfviewer.study.demo import demo_folder
 from mrfviewer.study.scan_files import ImageFile, ScanFiles
@@ -27,8 +27,8 @@ class StoredRegions(BaseModel):
     """Labels on the reference's grid, as runs in Fortran order."""
 
     grid: tuple[int, ...]
-    names: dict[int, str]
-    labels: list[NonNegativeInt]
+    names: dict[Annotated[int, Field(ge=1, le=MAX_REGIONS)], str]
+    labels: list[Annotated[int, Field(ge=0, le=MAX_REGIONS)]]
     lengths: list[NonNegativeInt]
 
     @classmethod
@@ -41,8 +41,10 @@ class StoredRegions(BaseModel):
     def regions(self, grid: tuple[int, ...], name: str) -> Regions:
         if self.grid != grid or sum(self.lengths) != np.prod(grid) or len(self.labels) != len(self.lengths):
             raise InputError(f"The workspace's regions were drawn on another grid than that of {name}.")
+        unnamed = {label: f"Region {label}" for label in set(self.labels) - {0}}
         return Regions(
-            np.repeat(np.array(self.labels).astype(np.uint8), self.lengths).reshape(grid, order="F"), self.names
+            np.repeat(np.array(self.labels).astype(np.uint8), self.lengths).reshape(grid, order="F"),
+            unnamed | self.names,
         )
 
 
@@ -78,9 +80,11 @@ def save_workspace(workspace: Workspace, path: Path, relative: bool = True) -> N
         if file.parent == demo_folder():
             return (_DEMO / file.name).as_posix()
         near = relative and file.anchor == path.absolute().anchor
-        return Path(os.path.relpath(file, path.parent.resolve()) if near else file).as_posix()
+        return Path(
+            os.path.relpath(file.parent.resolve() / file.name, path.parent.resolve()) if near else file
+        ).as_posix()
 
-    text = json.dumps(_with_paths(workspace.model_dump(), stored), ensure_ascii=False)
+    text = json.dumps(_with_paths(workspace.model_dump(), stored))
     with atomic(path) as target:
         target.write_text(text + "\n", "utf-8")
 
@@ -108,7 +112,7 @@ def relocated(workspace: Workspace, old: Path, new: Path) -> Workspace:
 
     def find(file: Path) -> Path:
         places = [new] * (file == old) + [file, Path(os.path.normpath(new.parent / os.path.relpath(file, old.parent)))]
-        return next((place for place in (*places, new.with_name(file.name)) if place.exists()), file)
+        return next((place for place in (*places, new.parent / file.name) if place.exists()), file)
 
     return workspace.moved(find)
 

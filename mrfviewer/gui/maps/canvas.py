@@ -62,7 +62,8 @@ class Canvas(QWidget):
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
         assert event
         self._last, self._held = event.position(), self.tile_at(event.position())
-        if self._held and event.button() == _Button.LeftButton:
+        panning = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
+        if self._held and event.button() == _Button.LeftButton and not panning:
             if self.drawing.tool == "pointer":
                 self._point(self._held, event.position())
             else:
@@ -152,8 +153,9 @@ class Canvas(QWidget):
         """Sideways sets the window's width, and up and down its level."""
         scale = scale_of(tile.layer, tile.scene.view)
         low, high = scale.window
-        width = max((high - low) * exp(moved.x() / 200), 1e-4 * max(abs(low), abs(high), 1e-20))
-        low += (high - low) * moved.y() / 300
+        span = high - low
+        low += span * moved.y() / 300
+        width = min(max(span * exp(moved.x() / 200), 1e-4 * max(abs(low), abs(high), 1e-20)), 1e30)
         self.session.look(windows=tile.scene.view.windows | {scale.key: (low, low + width)})
 
     def _describe(self, point: QPointF) -> None:

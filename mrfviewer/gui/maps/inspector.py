@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PyQt6.QtCore import Qt, QTimer
-from PyQt6.QtWidgets import QApplication, QGridLayout, QHBoxLayout, QLabel, QTabBar, QVBoxLayout, QWidget
+from PyQt6.QtCore import QPoint, QRectF, Qt, QTimer
+from PyQt6.QtGui import QColor
+from PyQt6.QtWidgets import QApplication, QHBoxLayout, QTabBar, QVBoxLayout, QWidget
 
-from mrfviewer.figures.pages import page
+from mrfviewer.figures.drawing import RIGHT, write
+from mrfviewer.figures.pages import NOTICE, page
 from mrfviewer.gui.dialogs import Combo, button, choose_target
-from mrfviewer.gui.maps.plots import JointPlot, MarginalPlot, ResidualPlot, SignalPlot
+from mrfviewer.gui.maps.marginal_row import MOST_PINS, MarginalRow, set_or_hide
+from mrfviewer.gui.maps.plots import JointPlot, ResidualPlot, SignalPlot
 from mrfviewer.gui.maps.session import Session
 from mrfviewer.gui.theme import label
 from mrfviewer.io.atomic import atomic
@@ -23,8 +26,6 @@ from mrfviewer.study.reading import OpenScan
 if TYPE_CHECKING:
     from mrfviewer.mapping.fit import Fit
     from mrfviewer.mapping.voxel import Inspection, Marginal
-
-MOST_PINS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,48 +38,12 @@ class Shown:
     joint: tuple[np.ndarray, np.ndarray, np.ndarray] | None
 
 
-class _Row(QWidget):
-    """One parameter: its value in words, over its marginal."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.name, self.value, self.remark, self.plot = (
-            label(role="strong"),
-            label(),
-            label(role="warning", wrap=True),
-            MarginalPlot(),
-        )
-        self.value.setToolTip("The posterior mean, and the interval that holds the true value nine times in ten.")
-        self.pins = [label() for _ in range(MOST_PINS)]
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 2, 0, 0)
-        grid.setVerticalSpacing(0)
-        grid.addWidget(self.name, 0, 0)
-        for row, widget in enumerate((self.value, self.remark, *self.pins)):
-            widget.setAlignment(Qt.AlignmentFlag.AlignRight)
-            grid.addWidget(widget, row, 1)
-        for number, pin in enumerate(self.pins, 1):
-            pin.setStyleSheet(f"color: {palette.region_colour(number)}")
-        grid.setColumnStretch(1, 1)
-        grid.addWidget(self.plot, 2 + MOST_PINS, 0, 1, 2)
-
-    def show_marginal(self, marginal: "Marginal", pinned: "list[Marginal | None]") -> None:
-        self.name.setText(marginal.parameter.name)
-        self.value.setText(marginal.headline())
-        texts = [f"Pin {number}: {each.headline() if each else 'not fitted'}" for number, each in enumerate(pinned, 1)]
-        for widget, text in zip(
-            (self.remark, *self.pins), (marginal.remark(), *texts, *[""] * MOST_PINS), strict=False
-        ):
-            _set(widget, text)
-        self.plot.show_marginal(marginal, pinned)
-
-
 class Inspector(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
         self.shown: Shown | None = None
-        self.rows: list[_Row] = []
+        self.rows: list[MarginalRow] = []
         self._scans: list[OpenScan] = []
         self._selected = ""
         self.title, self.message, self.quality = label(role="strong"), label(role="muted", wrap=True), label()
@@ -91,11 +56,10 @@ class Inspector(QWidget):
         head = QHBoxLayout()
         head.setSpacing(4)
         head.addWidget(self.title, 1)
-        for widget in (
-            self.pin,
-            button("Copy", "Copy these values as text.", self.copy),
-            button("Export", "Save this picture, or its numbers.", self.export),
-        ):
+        self._export = button("Export", "Save this picture, or its numbers.", self.export)
+        for widget in (self.pin, button("Copy", "Copy these values as text.", self.copy), self._export):
+            widget.setProperty("role", "compact")
+            widget.setFixedWidth(46)
             head.addWidget(widget)
         self._body = QWidget()
         self._plots = QVBoxLayout(self._body)
@@ -114,7 +78,7 @@ class Inspector(QWidget):
         session.cursor_moved.connect(self.ask)
         self._pair = Combo({}, "The two parameters whose joint posterior is drawn.", lambda _: self.ask())
         self._building, self._builder = self._build_plots(), QTimer(self)
-        self._builder.timeout.connect(lambda: next(self._building, None) or self._builder.stop())
+        self._builder.timeout.connect(self._build_next)
         session.opened.connect(lambda: self._builder.start(20))
         self._follow_scans()
 
@@ -161,8 +125,12 @@ class Inspector(QWidget):
             with atomic(path) as target:
                 target.write_text(self.shown.inspection.as_json(self.shown.voxel), "utf-8")
         else:
-            with page(path, self.width(), self.height()) as painter:
-                self.render(painter)
+            with page(path, self._body.width() + 20, self._body.height() + 40) as painter:
+                painter.fillRect(QRectF(0, 0, self.width() + 20, self.height() + 40), QColor(palette.PANEL))
+                line = QRectF(10, 4, self._body.width(), 22)
+                write(painter, line, self.title.text(), size=13, bold=True)
+                write(painter, line, NOTICE, palette.MUTED, RIGHT, 10)
+                self._body.render(painter, QPoint(10, 30))
 
     def _follow_scans(self) -> None:
         reading = self.session.reading
@@ -203,7 +171,8 @@ class Inspector(QWidget):
         self.title.setText(f"Voxel ({', '.join(map(str, scene.cursor))})" if scene else "Voxel")
         self.pin.setText("Unpin" if reading and scene and scene.cursor in reading.workspace.pins else "Pin")
         self._body.setVisible(bool(shown))
-        _set(self.message, "" if shown else self._values_in_words())
+        self._export.setEnabled(bool(shown))
+        set_or_hide(self.message, "" if shown else self._values_in_words())
         if not shown:
             return
         for _ in self._building:
@@ -225,10 +194,14 @@ class Inspector(QWidget):
         self._signal.show_curve(shown.inspection.curve)
         self._residual.show_curve(shown.inspection.curve)
 
-    def _add_row(self) -> _Row:
-        self.rows.append(_Row())
+    def _add_row(self) -> MarginalRow:
+        self.rows.append(MarginalRow())
         self._plots.insertWidget(len(self.rows) - 1, self.rows[-1])
         return self.rows[-1]
+
+    def _build_next(self) -> None:
+        if next(self._building, None) is None:
+            self._builder.stop()
 
     def _build_plots(self) -> Iterator[QWidget]:
         """One at a time while the first fit runs, so that they delay neither the window nor a click."""
@@ -256,16 +229,11 @@ class Inspector(QWidget):
                 lines.append(
                     f"{layer.key}  {quantity(value, layer.parameter.unit)}" + (f" ({'–'.join(ends)})" if ends else "")
                 )
-        waiting = "The posterior appears here once the fit has begun." if self.session.fitting else ""
-        methods = {scan.fit.case.method for scan in self._scans if scan.fit}
-        reason = (
-            "This voxel is not fitted."
-            if "gllim" in methods
-            else "This method gives no posterior."
-            if methods
-            else waiting
-        )
-        return "\n".join([*lines, "", reason]).strip()
+        if methods := {scan.fit.case.method for scan in self._scans if scan.fit}:
+            lines += ["", "This voxel is not fitted." if "gllim" in methods else "This method gives no posterior."]
+        elif self.session.fitting:
+            lines += ["", "The posterior appears here once the fit has begun."]
+        return "\n".join(lines).strip()
 
 
 def _inspect(fit: "Fit", voxels: list[tuple[int, ...] | None], pair: tuple[int, int] | None) -> Shown | None:
@@ -276,8 +244,3 @@ def _inspect(fit: "Fit", voxels: list[tuple[int, ...] | None], pair: tuple[int, 
     pair = pair if pair and max(pair) < len(marginals) else (0, 1) if len(marginals) > 1 else None
     joint = here.joint(marginals[pair[0]], marginals[pair[1]]) if pair else None
     return Shown(voxels[0], here, marginals, [each.marginals() if each else None for each in pinned], pair, joint)
-
-
-def _set(widget: QLabel, text: str) -> None:
-    widget.setText(text)
-    widget.setVisible(bool(text))

@@ -1,30 +1,25 @@
 """Opening, saving and recovering cases, so that no work is lost."""
 
-import json
 from collections.abc import Callable
-from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
-from uuid import uuid4
 
-from PyQt6.QtCore import QLockFile, QObject, QTimer, pyqtSignal
+from PyQt6.QtCore import QObject, pyqtSignal
 from PyQt6.QtWidgets import QWidget
 
-from mrfviewer.core.caching import state_folder
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress
 from mrfviewer.gui.dialogs import Answer, ask, choose_file, choose_folder, choose_target
 from mrfviewer.gui.maps.questions import answer
+from mrfviewer.gui.maps.recent import add_recent
+from mrfviewer.gui.maps.recovery import Recovery
 from mrfviewer.gui.maps.session import Session
-from mrfviewer.io.atomic import atomic
 from mrfviewer.mapping.regions import load_regions
 from mrfviewer.study.demo import demo_folder, demo_scans
 from mrfviewer.study.reading import Reading, open_files
 from mrfviewer.study.scan_files import ScanFiles, Unanswered
 from mrfviewer.study.sorting import Answers, sort_files
 from mrfviewer.study.workspace import SUFFIX, Workspace, load_workspace, relocated, save_workspace
-
-AUTOSAVE_MS = 1500
-_RECENT = 6
 
 Opening = Callable[[Answers, Progress], Reading]
 
@@ -37,11 +32,7 @@ class Keeper(QObject):
         self.session, self._parent = session, parent
         self.path: Path | None = None
         self.unsaved = False
-        self._recovery = state_folder() / "recovery" / f"{uuid4().hex}{SUFFIX}"
-        self._lock = _lock_of(self._recovery)
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._autosave)
+        self._recovery = Recovery(session)
         session.worked.connect(lambda: self._mark(unsaved=True))
 
     def open(self, paths: list[Path], add: bool | None = None) -> None:
@@ -50,7 +41,8 @@ class Keeper(QObject):
         if workspaces := [path for path in paths if path.suffix.lower() == SUFFIX]:
             self.open_workspace(workspaces[0])
             return
-        base = current.snapshot() if current and add is not False and (add or not current.workspace.is_demo) else None
+        joining = add if add is not None else current and not current.workspace.is_demo
+        base = current.snapshot() if current and joining else None
 
         def opening(answers: Answers, progress: Progress) -> Reading:
             if current and base:
@@ -67,7 +59,7 @@ class Keeper(QObject):
             lambda answers, progress: open_files(demo_scans(progress), Workspace(), self.session.library, answers)
         )
 
-    def open_subject(self, files: Callable[[], ScanFiles], regions: Path | None) -> None:
+    def open_subject(self, files: Callable[[], ScanFiles], regions: Path | None, then: Callable[[], None]) -> None:
         """Another subject, looked at as this one is."""
         view = self.session.view.model_copy(deep=True)
 
@@ -77,7 +69,7 @@ class Keeper(QObject):
             reading.take_work_over()
             return reading
 
-        self._begin(opening)
+        self._begin(opening, then=then)
 
     def open_workspace(self, path: Path, recovered: bool = False) -> None:
         try:
@@ -102,7 +94,7 @@ class Keeper(QObject):
         def then() -> None:
             self._mark(unsaved=moved or recovered)
             if recovered:
-                self._autosave(then=lambda: path.unlink(missing_ok=True))
+                self._recovery.save(then=lambda: path.unlink(missing_ok=True))
 
         self._begin(opening, None if recovered else path, [] if recovered else [path], then)
 
@@ -113,9 +105,10 @@ class Keeper(QObject):
         recent: list[Path] | None = None,
         then: Callable[[], None] = lambda: None,
         answers: Answers | None = None,
+        interrupted: bool = False,
     ) -> None:
         session, given = self.session, answers or Answers()
-        interrupted = bool(session.fitting)
+        interrupted = interrupted or bool(session.fitting)
 
         def work(progress: Progress) -> Reading | Unanswered:
             progress("Opening", 0)
@@ -127,17 +120,23 @@ class Keeper(QObject):
         def arrived(outcome: Reading | Unanswered) -> None:
             if isinstance(outcome, Unanswered):
                 if answer(self._parent, outcome, given):
-                    self._begin(opening, path, recent, then, given)
+                    self._begin(opening, path, recent, then, given, interrupted)
+                elif interrupted:
+                    session.fit()
             elif outcome.continues is not None and outcome.continues is session.reading:
                 outcome.take_work_over()
                 session.show(outcome)
                 self._mark(unsaved=self.unsaved or bool(self.path))
             elif self.may_drop():
+                outcome.continues = None
+                outcome.take_work_over()
                 self.path = path
-                self._remember(recent or [])
+                add_recent(recent or [])
                 session.show(outcome)
                 self._mark(unsaved=False)
                 then()
+            elif interrupted:
+                session.fit()
 
         def ended(message: str | None) -> None:
             if message:
@@ -154,9 +153,8 @@ class Keeper(QObject):
         if not self.session.reading:
             return False
         path = None if elsewhere else self.path
-        if not (
-            path := path or choose_target(self._parent, "Save the workspace", f"case{SUFFIX}", {SUFFIX: "Workspace"})
-        ):
+        path = path or choose_target(self._parent, "Save the workspace", f"case{SUFFIX}", {SUFFIX: "Workspace"})
+        if not path:
             return False
         try:
             save_workspace(self.session.reading.snapshot(), path)
@@ -164,7 +162,7 @@ class Keeper(QObject):
             self.session.jobs.long.failed.emit(str(error))
             return False
         self.path = path
-        self._remember([path])
+        add_recent([path])
         self._mark(unsaved=False)
         self.session.status.emit(f"Saved {path.name}.")
         return True
@@ -179,68 +177,30 @@ class Keeper(QObject):
         )
         return chosen == Answer.Discard or (chosen == Answer.Save and self.save())
 
-    def offer_recovery(self) -> bool:
+    def offer_recovery(self, instead_of_files: bool) -> bool:
         """Whether work that a crash left behind is being opened."""
-        for file in sorted(self._recovery.parent.glob(f"*{SUFFIX}"), key=lambda each: -each.stat().st_mtime):
-            if file != self._recovery and (lock := _lock_of(file)).tryLock(0):
-                lock.unlock()
-                chosen = ask(
-                    self._parent,
-                    "mrfviewer ended with unsaved work. Open it?",
-                    Answer.Open | Answer.Discard | Answer.Ignore,
-                )
-                if chosen == Answer.Open:
-                    self.open_workspace(file, recovered=True)
-                    return True
-                if chosen == Answer.Discard:
-                    file.unlink()
+        for file in self._recovery.left_behind():
+            when = datetime.fromtimestamp(file.stat().st_mtime).strftime("%d %B at %H:%M")
+            question = f"mrfviewer ended with unsaved work on {when}. Open it"
+            question += " in place of the files that you gave?" if instead_of_files else "?"
+            question += "\n\nIgnore keeps it for next time."
+            chosen = ask(self._parent, question, Answer.Open | Answer.Discard | Answer.Ignore)
+            if chosen == Answer.Open:
+                self.open_workspace(file, recovered=True)
+                return True
+            if chosen == Answer.Discard:
+                file.unlink(missing_ok=True)
         return False
 
+    def autosave_now(self) -> None:
+        if self.unsaved:
+            self._recovery.save()
+
     def close(self) -> None:
-        self._timer.stop()
-        self._recovery.unlink(missing_ok=True)
-        self._lock.unlock()
-
-    def recent(self) -> list[list[Path]]:
-        with suppress(OSError, ValueError, TypeError):
-            return [
-                [Path(name) for name in entry] for entry in json.loads((state_folder() / "recent.json").read_bytes())
-            ]
-        return []
-
-    def _remember(self, paths: list[Path]) -> None:
-        if entry := [path.absolute() for path in paths]:
-            entries = [entry, *(each for each in self.recent() if each != entry)][:_RECENT]
-            with suppress(InputError), atomic(state_folder() / "recent.json") as target:
-                target.write_text(json.dumps(entries, default=str))
+        self._recovery.close()
 
     def _mark(self, unsaved: bool) -> None:
         self.unsaved = unsaved
-        if not unsaved:
-            self._timer.stop()
-            self.session.jobs.quick.submit("autosave", lambda _: self._recovery.unlink(missing_ok=True), lambda _: None)
-        elif not self._timer.isActive():
-            self._timer.start(AUTOSAVE_MS)
+        (self._recovery.save_soon if unsaved else self._recovery.discard)()
         if reading := self.session.reading:
             self.title_changed.emit(self.path.name if self.path else reading.reference.name, unsaved)
-
-    def _autosave(self, then: Callable[[], None] = lambda: None) -> None:
-        if self.session.reading:
-            snapshot = self.session.reading.snapshot()
-            with suppress(OSError):
-                self._recovery.parent.mkdir(parents=True, exist_ok=True)
-            if not self._lock.isLocked():
-                self._lock.tryLock(0)
-            self.session.jobs.quick.submit(
-                "autosave",
-                lambda _: save_workspace(snapshot, self._recovery, relative=False),
-                lambda _: then(),
-                lambda message: self.session.status.emit(f"Autosave failed. {message}") if message else None,
-            )
-
-
-def _lock_of(recovery: Path) -> QLockFile:
-    """Held while the window that owns the file runs, however long that is."""
-    lock = QLockFile(f"{recovery}.lock")
-    lock.setStaleLockTime(0)
-    return lock

@@ -85,9 +85,10 @@ class MarginalPlot(SmallPlot):
             curve.setVisible(other is not None)
             if other:
                 curve.setData(centres, other.posterior)
-        peak = max(each.posterior.max() for each in (marginal, *pinned) if each)
+        # The end cells also hold what lies beyond the range, and would dwarf the rest.
+        peak = max(max(each.posterior[1:-1].max(), each.posterior.max() / 20) for each in (marginal, *pinned) if each)
         self.setYRange(0, 1.05 * max(peak, 2 * np.median(marginal.prior)), padding=0)
-        self.span("bottom", *marginal.edges[[0, -1]], marginal.logarithmic)  # type: ignore[misc,call-arg]
+        self.span("bottom", marginal.edges[0], marginal.edges[-1], marginal.logarithmic)
 
 
 class JointPlot(SmallPlot):

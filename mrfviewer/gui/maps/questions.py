@@ -1,10 +1,12 @@
 """Dialogs that ask what a file leaves open, and the one that sets a threshold."""
 
 from dataclasses import replace
+from typing import cast
 
 from PyQt6.QtWidgets import QCheckBox, QDialog, QDoubleSpinBox, QFormLayout, QLineEdit, QWidget
 
 from mrfviewer.core.limits import shape_text
+from mrfviewer.core.setting_names import SETTING_NAMES
 from mrfviewer.gui.dialogs import Combo, Table, confirmed
 from mrfviewer.gui.theme import label
 from mrfviewer.io.answers import remember
@@ -31,9 +33,9 @@ def answer(parent: QWidget, unanswered: Unanswered, answers: Answers) -> bool:
 def _row(parent: QWidget, question: Question) -> str | None:
     table, keys = Table(question.columns), [row[0] for row in question.rows]
     table.fill(question.rows)
-    table.setMinimumWidth(560)
+    table.setMinimumWidth(680)
     table.selectRow(keys.index(question.guess) if question.guess in keys else 0)
-    table.doubleClicked.connect(lambda: isinstance(dialog := table.window(), QDialog) and dialog.accept())
+    table.doubleClicked.connect(lambda: cast(QDialog, table.window()).accept())
     return keys[table.currentRow()] if confirmed(parent, "Open", label(question.prompt, wrap=True), table) else None
 
 
@@ -64,6 +66,18 @@ def _layout(parent: QWidget, name: str, question: UnknownLayout) -> Layout | Non
     return replace(
         guess, signals=signals.value, parameters=parameters.value, names=named, units=measured, basis=basis.value
     )
+
+
+def inversion_times(parent: QWidget, frames: int) -> dict[str, str] | None:
+    """The settings of an inversion recovery that no file holds, as typed."""
+    fields = {"inversion_ms": QLineEdit(), "slice_delay_ms": QLineEdit("0")}
+    fields["inversion_ms"].setPlaceholderText("100 200 300 …")
+    for key, field in fields.items():
+        field.setToolTip(SETTING_NAMES[key].tip)
+    form = _form(*((f"{SETTING_NAMES[key].label} (ms)", field) for key, field in fields.items()))
+    prompt = label(f"Give the inversion time of each of the {frames} frames.")
+    accepted = confirmed(parent, "Inversion recovery", prompt, form)
+    return {key: field.text() for key, field in fields.items()} if accepted else None
 
 
 def threshold_range(parent: QWidget, layer: Layer, here: float) -> tuple[float, float, bool] | None:

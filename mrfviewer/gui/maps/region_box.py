@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from PyQt6.QtCore import QSignalBlocker, Qt
 from PyQt6.QtGui import QColor, QIcon, QPixmap
-from PyQt6.QtWidgets import QGridLayout, QListWidget, QListWidgetItem, QSpinBox, QWidget
+from PyQt6.QtWidgets import QGridLayout, QListWidget, QListWidgetItem, QSizePolicy, QSpinBox, QWidget
 
 from mrfviewer.core.volume import Volume
 from mrfviewer.gui.dialogs import button
@@ -44,8 +44,10 @@ class RegionBox(QWidget):
         self.size_box.valueChanged.connect(partial(setattr, drawing, "brush_voxels"))
         self.names = QListWidget()
         self.names.setToolTip("Click a region to draw it; double-click to rename it.")
-        self.names.setMinimumHeight(48)
-        self.names.setSizePolicy(self.names.sizePolicy().Policy.Ignored, self.names.sizePolicy().Policy.Ignored)
+        self.names.setMinimumHeight(44)
+        self.names.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.names.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.names.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.names.currentRowChanged.connect(self._select)
         self.names.itemChanged.connect(self._rename)
         self.commands = {
@@ -97,33 +99,32 @@ class RegionBox(QWidget):
                 )
                 return shapes.threshold(values, low, high, cursor if joined else None)
 
-            self.session.jobs.quick.submit("shape", work, partial(self._add, editor, ""))
+            self.session.jobs.quick.submit("shape", work, partial(self._add, editor, 0))
 
     def mirror(self) -> None:
-        if (scene := self.session.scene) and len(
-            voxels := (editor := self.session.editor).members(editor.current or -1)
-        ):
-            axis, name = (
-                Plane.of(scene.reference, scene.view, 0).axes[2],
-                f"{editor.regions.name(editor.current)}, other side",
-            )
-            self.session.jobs.quick.submit(
-                "shape", lambda _: shapes.mirrored(voxels, scene.reference, axis), partial(self._add, editor, name)
-            )
-        else:
-            self.session.status.emit("Draw a region first, then mirror it.")
+        scene = self.session.scene
+        if not (scene and (editor := self.session.editor).current and len(voxels := editor.members(editor.current))):
+            self.session.status.emit("Draw a region, or click one in the list, then mirror it.")
+            return
+        axis = Plane.of(scene.reference, scene.view, 0).axes[2]
+        self.session.jobs.quick.submit(
+            "shape",
+            lambda _: shapes.mirrored(voxels, scene.reference, axis),
+            partial(self._add, editor, editor.current),
+        )
 
-    def _add(self, editor: RegionEditor, mirror_name: str, voxels: np.ndarray) -> None:
+    def _add(self, editor: RegionEditor, source: int, voxels: np.ndarray) -> None:
+        """To the current region; or, as the mirror image of the region `source`, to a new one."""
         if not self.session.reading or editor is not self.session.editor:
             return
         # A region that crosses the midline keeps its own voxels.
-        voxels = voxels[editor.regions.labels.ravel("F")[voxels] == 0] if mirror_name else voxels
+        voxels = voxels[editor.regions.labels.ravel("F")[voxels] != source] if source else voxels
         if not len(voxels):
             self.session.status.emit("No voxel was added.")
             return
         editor.begin()
-        if mirror_name:
-            self.session.reading.workspace.reference_region = editor.add(mirror_name)
+        if source:
+            self.session.reading.workspace.reference_region = editor.add(f"{editor.regions.name(source)}, mirrored")
         self.session.paint(voxels)
 
     def make_reference(self) -> None:
@@ -131,16 +132,20 @@ class RegionBox(QWidget):
             self.session.reading.workspace.reference_region = self.session.editor.current or None
             self.session.regions_changed.emit()
 
+    def _state(self) -> tuple[dict[int, str], int, int | None]:
+        """What the list shows: the names, the current region and the reference."""
+        if not (reading := self.session.reading):
+            return {}, 0, None
+        return dict(reading.editor.regions.names), reading.editor.current, reading.workspace.reference_region
+
     def _follow(self) -> None:
         reading = self.session.reading
         self.setEnabled(bool(reading))
-        names, current = (dict(reading.editor.regions.names), reading.editor.current) if reading else ({}, 0)
-        if reading and reading.workspace.reference_region not in names:
+        if reading and reading.workspace.reference_region not in reading.editor.regions.names:
             reading.workspace.reference_region = None
-        reference = reading.workspace.reference_region if reading else None
-        if self._listed == (names, current, reference):
+        if self._listed == self._state():
             return
-        self._listed = names, current, reference
+        names, current, reference = self._listed = self._state()
         with QSignalBlocker(self.names):
             self.names.clear()
             for number, name in sorted(names.items()):
@@ -152,6 +157,7 @@ class RegionBox(QWidget):
                 font = item.font()
                 font.setItalic(number == reference)
                 item.setFont(font)
+                item.setToolTip("Ratios refer to this region." if number == reference else "")
                 self.names.addItem(item)
                 if number == current:
                     self.names.setCurrentItem(item)
@@ -159,6 +165,7 @@ class RegionBox(QWidget):
     def _select(self, row: int) -> None:
         if item := self.names.item(row):
             self.session.editor.current = item.data(Qt.ItemDataRole.UserRole)
+            self._listed = self._state()
 
     def _rename(self, item: QListWidgetItem) -> None:
         number, name = item.data(Qt.ItemDataRole.UserRole), item.text().strip()
@@ -166,9 +173,5 @@ class RegionBox(QWidget):
         editor.begin()
         editor.rename(number, name or f"Region {number}")
         # The list already shows the name, and must not be rebuilt under its own editor.
-        self._listed = (
-            dict(editor.regions.names),
-            editor.current,
-            self.session.reading and self.session.reading.workspace.reference_region,
-        )
+        self._listed = self._state()
         self.session.regions_changed.emit()

@@ -1,5 +1,7 @@
 """The regions' statistics, and their histograms."""
 
+from copy import copy
+
 import numpy as np
 from PyQt6.QtCore import QTimer
 from PyQt6.QtWidgets import QApplication, QHBoxLayout, QWidget
@@ -13,12 +15,14 @@ from mrfviewer.mapping.statistics import Statistics, estimate_of
 from mrfviewer.render.palette import region_colour
 from mrfviewer.study.reading import Reading
 
-_BINS = 24
+_BINS, _MOST_ROWS = 24, 6
 # A row, with its region's values on its map.
 Measured = tuple[Statistics, np.ndarray]
 
 
 class RegionTable(QWidget):
+    """The table; its `histogram_box` is for the panel to place."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
@@ -26,34 +30,38 @@ class RegionTable(QWidget):
         self.table = Table([column[0] for column in COLUMNS], [column[2] for column in COLUMNS])
         self.table.itemSelectionChanged.connect(self._show_histogram)
         self._histogram: SmallPlot | None = None
-        self._layout = QHBoxLayout(self)
-        self._layout.setContentsMargins(4, 0, 4, 2)
-        self._layout.addWidget(self.table, 1)
-        self.setFixedHeight(178)
+        self.histogram_box = QWidget()
+        self._histogram_layout, layout = QHBoxLayout(self.histogram_box), QHBoxLayout(self)
+        self._histogram_layout.setContentsMargins(0, 0, 0, 0)
+        layout.setContentsMargins(4, 0, 4, 2)
+        layout.addWidget(self.table)
         self._settle = QTimer(self)
         self._settle.setSingleShot(True)
         self._settle.timeout.connect(self._measure)
         session.regions_changed.connect(lambda: self._settle.start(150))
         session.maps_changed.connect(self._measure)
         session.opened.connect(lambda: self._show([]))
-        self.hide()
+        self._show([])
 
     def _measure(self) -> None:
         if reading := self.session.reading:
-            live = reading.editor.regions
+            live, settled = reading.editor.regions, copy(reading)
+            settled.scans = [copy(scan) for scan in reading.scans]
             regions = Regions(live.labels.copy("F"), dict(live.names)) if live.names else None
             self.session.jobs.quick.submit(
-                "statistics", lambda _: _measure(reading, regions) if regions else [], self._show
+                "statistics", lambda _: _measure(settled, regions) if regions else [], self._show
             )
 
     def _show(self, rows: list[Measured]) -> None:
         # The pictures must not move under a stroke that is still being drawn.
-        if self.isHidden() and rows and QApplication.mouseButtons().value:
+        if len(rows) != len(self.rows) and rows and QApplication.mouseButtons().value:
             self._settle.start(150)
             return
         self.rows, chosen = rows, max(self.table.currentRow(), 0)
         self.table.fill([cells(row) for row, _ in rows])
-        self.setVisible(bool(rows))
+        self.setFixedHeight(30 + 21 * min(len(rows), _MOST_ROWS))
+        for widget in (self, self.histogram_box):
+            widget.setHidden(not rows)
         self.table.selectRow(min(chosen, len(rows) - 1))
         self._show_histogram()
 
@@ -61,9 +69,9 @@ class RegionTable(QWidget):
         if not 0 <= self.table.currentRow() < len(self.rows):
             return
         if not self._histogram:
-            self._histogram = SmallPlot(90, "The chosen row's map in each region, as shares of the region's voxels.")
-            self._histogram.setFixedWidth(150)
-            self._layout.addWidget(self._histogram)
+            self._histogram = SmallPlot(84, "The chosen row's map in each region, as shares of the region's voxels.")
+            self._histogram.setFixedHeight(84)
+            self._histogram_layout.addWidget(self._histogram)
         chosen = self.rows[self.table.currentRow()][0]
         alike = [(row, values) for row, values in self.rows if row.parameter == chosen.parameter and len(values)][:8]
         self._histogram.clear()
@@ -76,7 +84,7 @@ class RegionTable(QWidget):
             self._histogram.plot(edges, shares, stepMode="center", fillLevel=0, pen=colour, brush=tint(colour, 70))
             peak = max(peak, shares.max())
         self._histogram.setYRange(0, 1.05 * peak, padding=0)
-        self._histogram.span("bottom", edges[0], edges[-1], most=4, title=f"{chosen.parameter} ({chosen.unit})")
+        self._histogram.span("bottom", edges[0], edges[-1], most=6, title=f"{chosen.parameter} ({chosen.unit})")
 
 
 def _measure(reading: Reading, regions: Regions) -> list[Measured]:

@@ -1,6 +1,8 @@
 """The open scans and their protocols."""
 
+from contextlib import suppress
 from functools import partial
+from html import escape
 from typing import Any
 
 from PyQt6.QtCore import QTimer
@@ -8,15 +10,15 @@ from PyQt6.QtWidgets import QGridLayout, QLineEdit, QSizePolicy, QVBoxLayout, QW
 from superqt import QElidingLabel
 
 from mrfviewer.core.errors import InputError
-from mrfviewer.core.gesfidse import Gesfidse
 from mrfviewer.core.parameters import describe
-from mrfviewer.core.protocol import Protocol
+from mrfviewer.core.protocol import Protocol, make_protocol
 from mrfviewer.core.setting_names import SETTING_NAMES, SettingName, edited, setting_text
 from mrfviewer.gui.dialogs import Combo, button, choose_file
 from mrfviewer.gui.maps.session import Session
 from mrfviewer.gui.theme import label
+from mrfviewer.io.volumes import stem
 from mrfviewer.study.reading import OpenScan
-from mrfviewer.study.scan_files import ImageFile
+from mrfviewer.study.scan_files import ImageFile, named_protocol
 
 _METHODS = {
     "gllim": "GLLiM (posterior)",
@@ -42,7 +44,10 @@ class ScanBox(QWidget):
         self.scans = Combo({}, "The scan whose settings are shown.", lambda _: self._rebuild())
         self._names = [QElidingLabel(), QElidingLabel()]
         self._notes, self.problem = label(role="muted", wrap=True), label(role="warning", wrap=True)
-        self._heading, self._form, self._built = label("PROTOCOL", "heading"), QWidget(), None
+        for text in (self._notes, self.problem):
+            text.setMinimumWidth(100)
+        self._heading, self._form = label("PROTOCOL", "heading"), QWidget()
+        self._built: object = None
         self._protocols: dict[Any, tuple[Protocol, dict[str, Any]]] = {}
         self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(0, 0, 0, 0)
@@ -80,19 +85,16 @@ class ScanBox(QWidget):
 
     def _rebuild(self) -> None:
         reading, scan = self.session.reading, self.scan
-        files = (
-            [scan.files.pre, scan.files.series] if scan else [None, reading.workspace.reference if reading else None]
-        )
-        for widget, file in zip(self._names, files, strict=True):
-            widget.setVisible(bool(file))
-            widget.setText(self.session.library.volume(file).name if file else "")
-        notes = (
-            scan.fit.maps.notes
-            if scan and scan.fit
-            else []
-            if scan or not reading
-            else [*reading.settings(), *reading.notes()]
-        )
+        files = [scan.files.pre, scan.files.series] if scan else [None, reading and reading.workspace.reference]
+        roles = ("Before: ", "After: ") if scan and scan.files.pre else ("", "")
+        for widget, role, file in zip(self._names, roles, files, strict=True):
+            name = reading.volumes[file].name if reading and isinstance(file, ImageFile) else ""
+            widget.setVisible(bool(name))
+            widget.setText(role + stem(name))
+            widget.setToolTip(f"<p>{escape(name)}</p>")
+        notes = scan.fit.maps.notes if scan and scan.fit else []
+        if reading and not scan:
+            notes = [*reading.settings(), *reading.notes()]
         self._notes.setText("\n".join(notes))
         self._notes.setVisible(bool(notes))
         for each in (self._heading, self.advanced):
@@ -100,7 +102,7 @@ class ScanBox(QWidget):
         settings = scan and self._settings(scan)
         if (state := (scan, settings, self.advanced.isChecked())) == self._built:
             return
-        self._built, self.fields, old = state, {}, self._form  # type: ignore[assignment]
+        self._built, self.fields, old = state, {}, self._form
         self._form = QWidget()
         self._layout.replaceWidget(old, self._form)
         old.hide()
@@ -117,16 +119,19 @@ class ScanBox(QWidget):
 
     def _settings(self, scan: OpenScan) -> tuple[Protocol, dict[str, Any]] | None:
         """Those of the fit; while it is redone, the last ones with the user's edits."""
-        key = scan.files.series
+        key = scan.files.series, scan.files.sequence, scan.files.fingerprints
         if scan.fit and scan.fit.settings.protocol:
             self._protocols[key] = scan.fit.settings.protocol, scan.fit.settings.origins
             return self._protocols[key]
-        if scan.error and key not in self._protocols and scan.files.pre and not scan.files.fingerprints:
-            self._protocols[key] = Gesfidse(), dict.fromkeys(Gesfidse.model_fields, "assumed")
+        if scan.error and not scan.files.fingerprints:
+            with suppress(InputError):
+                self._protocols.setdefault(key, _blank(scan))
         if key not in self._protocols or scan.fit:
             return None
         protocol, origins = self._protocols[key]
-        return edited(protocol, scan.files.edits), origins | dict.fromkeys(scan.files.edits, "given")
+        with suppress(InputError):
+            protocol = edited(protocol, scan.files.edits)
+        return protocol, origins | dict.fromkeys(scan.files.edits, "given")
 
     def _add_settings(self, grid: QGridLayout, scan: OpenScan, protocol: Protocol, origins: dict[str, Any]) -> None:
         rows = [(key, name, getattr(protocol, key)) for key, name in SETTING_NAMES.items() if key in origins]
@@ -193,13 +198,12 @@ class ScanBox(QWidget):
             grid.addWidget(widget, grid.rowCount(), 0, 1, 3)
 
     def _toggle_image(self, scan: OpenScan, name: str) -> None:
-        given = dict(scan.files.given)
-        present = scan.files.mask if name == "mask" else given.pop(name, None)
-        if present or (path := choose_file(self, f"Choose the {name}")):
-            file = None if present else ImageFile(path=path)  # type: ignore[arg-type]
-            self._change(
-                scan, **({"mask": file} if name == "mask" else {"given": given | ({name: file} if file else {})})
-            )
+        images = {"mask": scan.files.mask, **scan.files.given}
+        if not images.pop(name, None):
+            if not (path := choose_file(self, f"Choose the {name}")):
+                return
+            images[name] = ImageFile(path=path)
+        self._change(scan, mask=images.pop("mask", None), given=images)
 
     def _edit(self, scan: OpenScan, protocol: Protocol, key: str, field: QLineEdit) -> None:
         if not field.isModified():
@@ -216,13 +220,18 @@ class ScanBox(QWidget):
 
     def _change(self, scan: OpenScan, **settings: Any) -> None:
         """After the widget's own signal has returned, since the form is built anew."""
-        reading = self.session.reading
-        QTimer.singleShot(
-            0,
-            lambda: (
-                reading is self.session.reading
-                and reading
-                and scan in reading.scans
-                and self.session.change_scan(scan, **settings)
-            ),
-        )
+
+        def change() -> None:
+            if self.session.reading and scan in self.session.reading.scans:
+                self.session.change_scan(scan, **settings)
+
+        QTimer.singleShot(0, change)
+
+
+def _blank(scan: OpenScan) -> tuple[Protocol, dict[str, Any]]:
+    """The settings to fill in where the first fit failed, as it does without echo times."""
+    files = scan.files
+    protocol = (
+        named_protocol(files.sequence, files.edits) if files.sequence else make_protocol({"sequence": "gesfidse"})
+    )
+    return protocol, dict.fromkeys(type(protocol).model_fields, "assumed")

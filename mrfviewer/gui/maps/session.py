@@ -16,12 +16,10 @@ from mrfviewer.render.layers import Layer
 from mrfviewer.render.view import View
 from mrfviewer.study.exports import scene_of
 from mrfviewer.study.reading import OpenScan, Reading
-from mrfviewer.study.scan_files import Library
+from mrfviewer.study.scan_files import Library, ScanFiles
 
 if TYPE_CHECKING:
     from mrfviewer.mapping.fit import Fit
-
-_PROBABILITY_LEVELS = (0.005, 0.02, 0.05, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.95, 0.98, 0.995)
 
 
 class Session(QObject):
@@ -63,7 +61,7 @@ class Session(QObject):
 
     def show(self, reading: Reading) -> None:
         self.stop_fits()
-        self.reading = reading
+        self.reading, self._sharpening = reading, None
         self.library.keep_only(reading.files)
         self.opened.emit()
         self.fit()
@@ -71,6 +69,9 @@ class Session(QObject):
     def look(self, **changes: Any) -> None:
         for name, value in changes.items():
             setattr(self.view, name, value)
+        if changes.get("confidence") == "probability" and (scene := self.scene):
+            candidates = (layer for layer in (scene.selected, *scene.visible) if layer.quantiles)
+            scene.view.selected = next(candidates, scene.selected).key
         self.view_changed.emit()
 
     def move_cursor(self, voxel: np.ndarray | tuple[int, ...]) -> None:
@@ -106,6 +107,15 @@ class Session(QObject):
         self.jobs.long.cancel(("fit", scan))
         self.reading.workspace.scans[index] = files = scan.files.model_copy(update=settings)
         self.reading.scans[index] = OpenScan(files)
+        self.worked.emit()
+        self.fit()
+
+    def add_scan(self, files: ScanFiles) -> None:
+        """Fit a series that is open as an image."""
+        assert self.reading
+        self.reading.workspace.images.remove(files.series)
+        self.reading.workspace.scans.append(files)
+        self.reading.scans.append(OpenScan(files))
         self.worked.emit()
         self.fit()
 
@@ -167,13 +177,11 @@ class Session(QObject):
         if not (self.reading and scene and scene.view.confidence == "probability"):
             return
         layer, scan = scene.selected, self.reading.scan_of(scene.selected)
-        if layer is not self._sharpening and len(layer.quantiles) == 3 and scan and scan.fit and scan.finished:
+        if layer is not self._sharpening and len(layer.quantiles) == 3 and scan and scan.finished:
 
             def arrived(quantiles: dict[float, np.ndarray]) -> None:
                 layer.quantiles = quantiles
                 self.redraw.emit()
 
             self._sharpening = layer
-            self.jobs.long.submit(
-                "probability", partial(scan.fit.quantiles, layer.parameter.name, _PROBABILITY_LEVELS), arrived
-            )
+            self.jobs.long.submit("probability", partial(self.reading.exact_quantiles, layer), arrived)

@@ -77,7 +77,12 @@ class Drawing:
             return
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setClipRect(tile.area)
-        colour = palette.TEXT if self.tool == "eraser" else palette.region_colour(self.session.editor.current or 1)
+        editor = self.session.editor
+        colour = (
+            palette.TEXT
+            if self.tool == "eraser"
+            else palette.region_colour(editor.current or max(editor.regions.names, default=0) + 1)
+        )
         painter.setPen(
             QPen(QColor(colour), 1.5, Qt.PenStyle.DotLine if self.tool == "eraser" else Qt.PenStyle.SolidLine)
         )

@@ -1,0 +1,56 @@
+"""One parameter in the inspector."""
+
+from typing import TYPE_CHECKING
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import QGridLayout, QLabel, QWidget
+
+from mrfviewer.gui.maps.plots import MarginalPlot
+from mrfviewer.gui.theme import label
+from mrfviewer.render import palette
+
+if TYPE_CHECKING:
+    from mrfviewer.mapping.voxel import Marginal
+
+MOST_PINS = 4
+
+
+class MarginalRow(QWidget):
+    """Its value in words, over its marginal."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.name, self.value, self.remark, self.plot = (
+            label(role="strong"),
+            label(),
+            label(role="warning", wrap=True),
+            MarginalPlot(),
+        )
+        self.value.setToolTip("The posterior mean, and the interval that holds the true value nine times in ten.")
+        self.pins = [label() for _ in range(MOST_PINS)]
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 2, 0, 0)
+        grid.setVerticalSpacing(0)
+        grid.addWidget(self.name, 0, 0)
+        for row, widget in enumerate((self.value, self.remark, *self.pins)):
+            widget.setAlignment(Qt.AlignmentFlag.AlignRight)
+            grid.addWidget(widget, row, 1)
+        for number, pin in enumerate(self.pins, 1):
+            pin.setStyleSheet(f"color: {palette.region_colour(number)}")
+        grid.setColumnStretch(1, 1)
+        grid.addWidget(self.plot, 2 + MOST_PINS, 0, 1, 2)
+
+    def show_marginal(self, marginal: "Marginal", pinned: "list[Marginal | None]") -> None:
+        self.name.setText(marginal.parameter.name)
+        self.value.setText(marginal.headline())
+        texts = [f"Pin {number}: {each.headline() if each else 'not fitted'}" for number, each in enumerate(pinned, 1)]
+        for widget, text in zip(
+            (self.remark, *self.pins), (marginal.remark(), *texts, *[""] * MOST_PINS), strict=False
+        ):
+            set_or_hide(widget, text)
+        self.plot.show_marginal(marginal, pinned)
+
+
+def set_or_hide(widget: QLabel, text: str) -> None:
+    widget.setText(text)
+    widget.setVisible(bool(text))
