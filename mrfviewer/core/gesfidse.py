@@ -17,7 +17,7 @@ EchoTime = Annotated[float, Field(gt=0, le=500)]
 
 class Gesfidse(Protocol):
     default_ranges: ClassVar = {"BVf": (0.25, 25.0), "VSI": (1.0, 50.0), "StO2": (20.0, 100.0)}
-    bounds: ClassVar = {"BVf": (0.01, 40.0), "VSI": (0.5, 200.0), "StO2": (0.0, 100.0)}
+    bounds: ClassVar = {"BVf": (0.01, 40.0), "VSI": (0.5, 200.0), "StO2": (0.0, 100.0), "ADC": (50.0, 4000.0)}
     ratio: ClassVar = True
 
     sequence: str = "gesfidse"

@@ -30,6 +30,7 @@ PARAMETERS = {
         Parameter("T2", "ms", "T2", "crameri:navia", (0, 300), logarithmic=True, stored_as=("s", 1e-3)),
         Parameter("T2star", "ms", "T2*", "crameri:navia", (0, 100), logarithmic=True, stored_as=("s", 1e-3)),
         Parameter("PD", "a.u.", "Proton density", "gray"),
+        Parameter("ADC", "µm²/s", "Diffusion", "cividis", (0, 2000), logarithmic=True),
         Parameter("B1", "×", "Transmit field", "cividis", (0.5, 1.5)),
         Parameter("df", "Hz", "Off-resonance", "crameri:vik"),
     )

@@ -49,7 +49,7 @@ class Atlas:
         typical = np.median(np.minimum(noise[:: 1 + len(noise) // 64], 1e15), axis=0)
         weights = (typical**2 + components.variances[self.starts].mean(axis=0)) ** -0.5
         if free_scale:
-            weights[: free_scale.samples] = weights[: free_scale.samples].min()
+            weights[: free_scale.samples] = np.median(weights[: free_scale.samples])
         centre = 0 if free_scale else components.signal_moments[0]
         signals = ((components.signal_centres[self.starts] - centre) * weights).astype(np.float32)
         probes = np.nan_to_num((observed - centre) * weights, posinf=0, neginf=0).astype(np.float32)

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from mrfviewer.core.parallel import chunks
+
 
 @dataclass(frozen=True, eq=False)
 class Components:
@@ -46,6 +48,26 @@ class Components:
     def signal_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The signals' mean and SD, each (D,)."""
         return mixture_moments(self.weights, self.signal_centres, (self.loadings**2).sum(axis=2) + self.variances)
+
+    def through(self, matrix: np.ndarray, variances: np.ndarray) -> "Components":
+        """The same model of the signals `matrix` (D', D) times these, with `variances` (K, D')."""
+        return replace(self, slopes=matrix @ self.slopes, offsets=self.offsets @ matrix.T, variances=variances)
+
+    def observing(self, count: int) -> "Components":
+        """With `count` more samples, which are the first parameters themselves."""
+        rows = np.broadcast_to(np.eye(count, self.centres.shape[1]), (len(self.weights), count, self.centres.shape[1]))
+        offsets, variances = (np.pad(each, [(0, 0), (0, count)]) for each in (self.offsets, self.variances))
+        return replace(self, slopes=np.hstack([self.slopes, rows]), offsets=offsets, variances=variances)
+
+    def nearest(self, parameters: np.ndarray) -> np.ndarray:
+        """The likeliest component for each of `parameters` (M, L)."""
+        precisions = np.linalg.inv(self.covariances)
+        pulls = np.einsum("kij,kj->ki", precisions, self.centres)
+        heights = np.log(self.weights) + (np.linalg.slogdet(precisions).logabsdet - np.vecdot(pulls, self.centres)) / 2
+        table = np.hstack([-precisions.reshape(len(pulls), -1) / 2, pulls, heights[:, None]]).T
+        squares = (parameters[:, :, None] * parameters[:, None, :]).reshape(len(parameters), -1)
+        terms = np.hstack([squares, parameters, np.ones((len(parameters), 1))])
+        return np.concatenate([(terms[part] @ table).argmax(axis=1) for part in chunks(len(terms), 1024)])
 
     def with_latent(self, directions: np.ndarray, sd: float) -> "Components":
         """Add dimensions to θ, with prior N(0, sd²), that move each component's signal along `directions` (K, D, J)."""

@@ -34,9 +34,9 @@ class FreeScale:
         return turned
 
     def phases(self, signal: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        """The phase of one signal (D,) against each of `centres` (K, D)."""
+        """The phase of a signal, (D,) or (K, D), against each of `centres` (K, D)."""
         part = slice(self.samples)
-        return np.arctan2(self.quarter_turn(centres) @ signal, centres[:, part] @ signal[part])
+        return np.arctan2(np.vecdot(self.quarter_turn(centres), signal), np.vecdot(centres[:, part], signal[..., part]))
 
     def turn(self, signals: np.ndarray, phases: np.ndarray) -> np.ndarray:
         """`signals` (D,) or (K, D), turned by each of `phases` (K,)."""

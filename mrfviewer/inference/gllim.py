@@ -1,7 +1,7 @@
 """Gaussian locally linear mapping: train on a dictionary, then invert signals to posteriors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import get_args
 
@@ -14,7 +14,8 @@ from mrfviewer.inference.atlas import Atlas
 from mrfviewer.inference.components import Components
 from mrfviewer.inference.free_scale import FreeScale
 from mrfviewer.inference.inversion import Inverter
-from mrfviewer.inference.mixture import Mixture
+from mrfviewer.inference.mixture import Mixture, condition, without_gaps
+from mrfviewer.inference.pooling import pooled
 from mrfviewer.inference.summary import SUMMARIES
 from mrfviewer.inference.training import Covariance, train
 from mrfviewer.inference.warp import Warp
@@ -25,12 +26,16 @@ MAX_COMPONENTS = 4096
 
 @dataclass(frozen=True, eq=False)
 class Gllim:
-    """With a `warp`, the components live in its scores, and any dimensions past the warp's are latent."""
+    """With a `warp`, the components live in its scores, and any dimensions past the warp's are latent.
+
+    With `freedom`, they are Student's and not Gaussian.
+    """
 
     components: Components
     warp: Warp | None = None
     free_scale: FreeScale | None = None
     atlas: Atlas | None = None
+    freedom: float | None = None
 
     @classmethod
     def fit(
@@ -42,13 +47,17 @@ class Gllim:
         *,
         covariance: Covariance = "diagonal",
         noise: ArrayLike = 0.0,
-        bounded: bool = False,
+        bounded: bool | Warp = False,
+        weights: np.ndarray | None = None,
+        freedom: float | None = None,
         progress: Progress = silent,
     ) -> "Gllim":
         """Train on `parameters` (M, L) and real `signals` (M, D). Components that end up empty are dropped.
 
         `noise`, an SD or one for each sample, is the least that observations will carry: no component is spent on
-        detail below it. `bounded` keeps every posterior within the range of `parameters`.
+        detail below it. `bounded` keeps every posterior within the range of `parameters`. `freedom`, such as
+        4, makes the components heavy-tailed, for when some entries or voxels are far noisier than the rest.
+        Entries that do not follow the prior come with importance `weights` (M,).
         """
         theta, y = _table(parameters, "parameters").astype(float), _table(signals, "signals")
         if len(theta) != len(y):
@@ -61,15 +70,30 @@ class Gllim:
             raise InputError(f"covariance must be one of {', '.join(get_args(Covariance))}.")
         if len(theta) < theta.shape[1] + 2 or not np.ptp(theta, axis=0).all():
             raise InputError("Every parameter has to vary, over at least two more entries than there are parameters.")
-        warp = Warp.of(theta) if bounded else None
+        if freedom is not None and not freedom > 2:
+            raise InputError("freedom must be above 2.")
+        warp = bounded if isinstance(bounded, Warp) else Warp.of(theta) if bounded else None
         theta = warp.to_scores(theta) if warp else theta
         count = max(1, min(components, len(theta) // (2 * theta.shape[1] + 4)))
-        return cls(train(theta, y, count, covariance, np.asarray(noise, float), seed, progress), warp)
+        parts = train(theta, y, count, covariance, np.asarray(noise, float), freedom or 0, seed, progress)
+        if weights is not None:
+            labels, count = parts.nearest(theta), len(parts.weights)
+            shares = (
+                parts.weights * (np.bincount(labels, weights, count) + 1) / (np.bincount(labels, minlength=count) + 1)
+            )
+            parts = replace(parts, weights=shares / shares.sum())
+        return cls(parts, warp, freedom=freedom)
 
     @property
     def size(self) -> int:
         """L, the number of parameters."""
         return len(self.warp.values) if self.warp else self.components.centres.shape[1]
+
+    def pool(self, observed: ArrayLike, noise: ArrayLike) -> "Posterior":
+        """The one posterior of parameters that all rows of `observed` (N, D) share; `noise` is as for `invert`."""
+        signals, sds = np.atleast_2d(observed), np.asarray(noise, float)
+        mean, sd, _ = pooled(signals, np.broadcast_to(sds if sds.ndim > 1 else sds.reshape(-1, 1), signals.shape))
+        return self.invert(mean, sd[None])
 
     @cached_property
     def _inverter(self) -> Inverter:
@@ -80,7 +104,7 @@ class Gllim:
     ) -> "Posterior":
         """The posterior of each row of `observed` (N, D), whose noise SD is a scalar, (N,) or (N, D).
 
-        A sample with infinite noise is ignored, and a row that holds NaN gets NaN. Quantiles at `levels` are
+        A sample that is NaN, or has infinite noise, is missing; a row of them gets NaN. Quantiles at `levels` are
         computed in the same pass; others take another.
         """
         signals, samples = _table(np.atleast_2d(observed), "observed"), self.components.offsets.shape[1]
@@ -95,12 +119,19 @@ class Gllim:
         if not all(0 < level < 1 for level in levels):
             raise InputError("A probability level lies between 0 and 1.")
         results = self._inverter(signals, sds, levels, progress)
-        if len(unusable := np.flatnonzero(~np.isfinite(results[1]))):
-            results[:, unusable] = np.nan
-        mean, sd, spread, density, *quantiles = results[2:].reshape(SUMMARIES + len(levels), self.size, len(signals)).mT
+        # Gaps show in χ², so complete signals pay nothing for the search.
+        if len(rows := np.flatnonzero(~np.isfinite(results[1]))):
+            filled, widened = without_gaps(signals[rows], np.broadcast_to(sds, signals.shape)[rows])
+            results[:, rows] = np.where(
+                np.isinf(widened).all(axis=1), np.nan, self._inverter(filled, widened, levels, progress)
+            )
+        mean, sd, spread, density, *quantiles = (
+            results[2:-1].reshape(SUMMARIES + len(levels), self.size, len(signals)).mT
+        )
         details = (spread, density) if levels or self.warp else (None, None)
+        leaders = results[-1] if sds.shape[1] > 1 or self.atlas else None
         known = {round(level, 9): values for level, values in zip(levels, quantiles, strict=True)}
-        return Posterior(mean, sd, results[1], results[0], *details, self, signals, sds, known)
+        return Posterior(mean, sd, results[1], results[0], *details, self, signals, sds, known, leaders)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +152,7 @@ class Posterior:
     _observed: np.ndarray = field(repr=False)
     _noise: np.ndarray = field(repr=False)
     _quantiles: dict[float, np.ndarray] = field(repr=False)
+    _leaders: np.ndarray | None = field(repr=False)
 
     def interval(self, probability: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The equal-tailed credible interval's ends, each (N, L), from the mixture's own quantiles."""
@@ -139,9 +171,15 @@ class Posterior:
 
     def mixture(self, row: int) -> Mixture:
         """One row's whole posterior."""
-        noise = np.broadcast_to(self._noise, self._observed.shape)[row]
-        model = self._model
-        return Mixture.of(model.components, model.warp, model.free_scale, self._observed[row], noise)
+        signal, noise = without_gaps(self._observed[row], np.broadcast_to(self._noise, self._observed.shape)[row])
+        return Mixture.of(self._model, signal, noise, None if self._leaders is None else int(self._leaders[row]))
+
+    def fitted(self) -> np.ndarray:
+        """Each row's noise-free signal (N, D), by its likeliest component."""
+        noise = np.broadcast_to(self._noise, self._observed.shape)
+        leaders = self._model.invert(self._observed, noise)._leaders if self._leaders is None else self._leaders
+        assert leaders is not None
+        return condition(self._model, np.nan_to_num(leaders).astype(int), *without_gaps(self._observed, noise)).signals
 
 
 def _table(values: ArrayLike, name: str) -> np.ndarray:

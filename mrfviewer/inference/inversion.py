@@ -45,11 +45,13 @@ class Inverter:
     def __call__(
         self, observed: np.ndarray, noise: np.ndarray, levels: Sequence[float], progress: Progress
     ) -> np.ndarray:
-        """The `results` of `summary`. `noise` is 2-D and broadcasts to `observed` (N, D)."""
+        """The `results` of `summary`. `noise` is (1, 1), (N, 1), or has a column for each sample."""
         gllim, atlas, (count, samples, size) = self.gllim, self.gllim.atlas, self.gllim.components.slopes.shape
-        whitened = self._whitened(noise[0]) if len(noise) == 1 and not (gllim.free_scale or atlas) else None
+        whitened = (
+            self._whitened(noise[0]) if noise.size == 1 and not (gllim.free_scale or atlas or gllim.freedom) else None
+        )
         request = Request(self._tables, np.array(levels, float), ndtri(np.array(levels, float)), *self._way_out)
-        results = np.empty((2 + (SUMMARIES + len(levels)) * gllim.size, -(-len(observed) // WIDTH) * WIDTH), np.float32)
+        results = np.empty((3 + (SUMMARIES + len(levels)) * gllim.size, -(-len(observed) // WIDTH) * WIDTH), np.float32)
         dims, noise = (0,) * size, np.broadcast_to(noise, observed.shape)
 
         def invert_chunk(part: slice) -> None:
@@ -79,7 +81,12 @@ class Inverter:
     def _packed(self, *arrays: np.ndarray) -> scoring.Packed:
         rows, heights, maps = (each.astype(np.float32, order="C") for each in arrays)
         return scoring.Packed(
-            rows, heights, maps, self._links, *(astuple(scale) if (scale := self.gllim.free_scale) else ())
+            rows,
+            heights,
+            maps,
+            self._links,
+            float(self.gllim.freedom or 0),
+            *(astuple(scale) if (scale := self.gllim.free_scale) else ()),
         )
 
     def _whitened(self, noise: np.ndarray) -> scoring.Packed | None:

@@ -1,13 +1,59 @@
 """One signal's whole posterior, in double precision."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, softmax
 
-from mrfviewer.inference.components import Components, mixture_moments
-from mrfviewer.inference.free_scale import FreeScale
+from mrfviewer.inference.components import mixture_moments
 from mrfviewer.inference.warp import Warp
+
+if TYPE_CHECKING:
+    from mrfviewer.inference.gllim import Gllim
+
+_NEGLIGIBLE = 12.0
+
+
+class Conditioned(NamedTuple):
+    log_weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    signals: np.ndarray
+    signal_variances: np.ndarray
+
+
+def without_gaps(signals: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Samples that are not finite become zeros with infinite noise."""
+    seen = np.isfinite(signals)
+    return np.where(seen, signals, 0), np.where(seen, noise, np.inf)
+
+
+def condition(gllim: "Gllim", chosen: np.ndarray, observed: np.ndarray, noise: np.ndarray) -> Conditioned:
+    """The formulas of `scoring`, for each of n components with its own signal (n, D), or with one (1, D)."""
+    parts, scale = gllim.components, gllim.free_scale
+    centres, loadings, roots = parts.signal_centres[chosen], parts.loadings[chosen], parts.roots[chosen]
+    if scale:
+        phases = scale.phases(observed, centres)
+        observed = scale.turn(observed, -phases)
+    sds = np.sqrt(parts.variances[chosen] + noise.astype(float) ** 2)[:, :, None]
+    weighted, residuals = loadings / sds, (observed - centres)[:, :, None] / sds
+    inverse = np.linalg.inv(np.eye(loadings.shape[2]) + weighted.mT @ weighted)
+    steps = inverse @ (weighted.mT @ residuals)
+    penalty = chi_square = ((residuals - weighted @ steps) ** 2).sum(axis=(1, 2)) + (steps**2).sum(axis=(1, 2))
+    log_volume = 2 * np.log(np.where(np.isinf(sds), 1, sds)).sum(axis=(1, 2)) - np.linalg.slogdet(inverse).logabsdet
+    if gllim.freedom:
+        freedom = gllim.freedom + np.isfinite(noise).sum(axis=1)
+        penalty = freedom * np.log1p(chi_square / gllim.freedom)
+        inverse = inverse * ((gllim.freedom + chi_square) / (freedom - 2))[:, None, None]
+    signals = centres + (loadings @ steps)[:, :, 0]
+    return Conditioned(
+        np.log(parts.weights[chosen]) - (penalty + log_volume) / 2,
+        parts.centres[chosen] + (roots @ steps)[:, :, 0],
+        roots @ inverse @ roots.mT,
+        scale.turn(signals, phases) if scale else signals,
+        ((loadings @ inverse) * loadings).sum(axis=2),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,35 +71,23 @@ class Mixture:
     warp: Warp | None
 
     @classmethod
-    def of(
-        cls,
-        components: Components,
-        warp: Warp | None,
-        free_scale: FreeScale | None,
-        observed: np.ndarray,
-        noise: np.ndarray,
-    ) -> "Mixture":
-        """By the formulas of `inversion`, for a signal (D,) with noise (D,)."""
-        centres, loadings, roots = components.signal_centres, components.loadings, components.roots
-        if free_scale:
-            phases = free_scale.phases(observed, centres)
-            observed = free_scale.turn(observed, -phases)
-        seen = np.isfinite(noise)
-        sds = np.sqrt(components.variances[:, seen] + noise[seen].astype(float) ** 2)[:, :, None]
-        weighted, residuals = loadings[:, seen] / sds, (observed - centres)[:, seen, None] / sds
-        inverse = np.linalg.inv(np.eye(loadings.shape[2]) + weighted.mT @ weighted)
-        steps = inverse @ (weighted.mT @ residuals)
-        chi_square = ((residuals - weighted @ steps) ** 2).sum(axis=(1, 2)) + (steps**2).sum(axis=(1, 2))
-        log_volume = 2 * np.log(sds).sum(axis=(1, 2)) - np.linalg.slogdet(inverse).logabsdet
-        signals = centres + (loadings @ steps)[:, :, 0]
-        return cls(
-            softmax(np.log(components.weights) - (chi_square + log_volume) / 2),
-            components.centres + (roots @ steps)[:, :, 0],
-            roots @ inverse @ roots.mT,
-            free_scale.turn(signals, phases) if free_scale else signals,
-            ((loadings @ inverse) * loadings).sum(axis=2),
-            warp,
+    def of(cls, gllim: "Gllim", observed: np.ndarray, noise: np.ndarray, leader: int | None = None) -> "Mixture":
+        """For a signal (D,) with noise (D,). From its likeliest component, an atlas leads to the others."""
+        atlas = gllim.atlas if leader is not None else None
+        met = new = (
+            np.unique(atlas.links[[leader, *atlas.links[leader]]])
+            if atlas
+            else np.arange(len(gllim.components.weights))
         )
+        parts = [condition(gllim, new, observed[None], noise[None])]
+        while atlas:
+            live = parts[-1].log_weights > max(part.log_weights.max() for part in parts) - _NEGLIGIBLE
+            if not len(new := np.setdiff1d(atlas.links[new[live]], met)):
+                break
+            met = np.concatenate([met, new])
+            parts.append(condition(gllim, new, observed[None], noise[None]))
+        log_weights, *rest = (np.concatenate(each) for each in zip(*parts, strict=True))
+        return cls(softmax(log_weights), *rest, gllim.warp)  # type: ignore[call-arg,arg-type]
 
     def predicted(self) -> tuple[np.ndarray, np.ndarray]:
         """The noise-free signal's posterior mean and SD, each (D,)."""

@@ -13,6 +13,7 @@ from mrfviewer.core.jit import inline, kernel
 from mrfviewer.core.lanes import (
     WIDTH,
     Lanes,
+    absolute,
     any_less,
     clip,
     exponent,
@@ -44,6 +45,8 @@ class Packed(NamedTuple):
     maps: np.ndarray
     # An atlas's, or empty, and then every component is scored.
     links: np.ndarray
+    # The degrees of freedom of Student components; 0 for Gaussian ones.
+    freedom: float
     # With a free scale, the number of samples that are turned to each component's phase.
     turned: int = 0
     complex: bool = False
@@ -169,8 +172,10 @@ def with_own_noise(
     queue, met = np.empty(len(rows), np.int64), np.full(len(rows), -1)
     for tile in range(len(tiles)):
         start = tile * samples * WIDTH
+        seen, leader = splat(0), splat(0)
         for at in range(start, start + samples * WIDTH, WIDTH):
             store(noise, at, clip(load(noise, at) * load(noise, at), LEAST_VARIANCE, MOST_VARIANCE))
+            seen += if_less(load(noise, at), MOST_VARIANCE, 1, 0)
         best, source = splat(-3e38), 0 if model.turned else start
         slot = queued = kept = 0
         for at in range(WIDTH if model.links.size else len(rows)):
@@ -206,11 +211,15 @@ def with_own_noise(
                 misfit -= v[i] * v[i]
             if any_less(CANCELLING + 1000 * misfit, squares):
                 misfit = _full_misfit(signal, source, noise, start, rows, k, factor, v, dims)
-            score = repeat(heights, k) - 0.5 * (misfit + log_volume)
+            score, stretch = repeat(heights, k) - 0.5 * (misfit + log_volume), splat(1)
+            if model.freedom:
+                score += 0.5 * (misfit - (model.freedom + seen) * log(1 + absolute(misfit) / model.freedom))
+                stretch = (model.freedom + absolute(misfit)) / (model.freedom + seen - 2)
             if kept and not any_less(best - _NEGLIGIBLE, score):
                 continue
             for link in range(model.links.shape[1]):
                 queued = _enqueue(model.links[k, link], tile, queue, queued, met)
+            leader = if_less(best, score, k, leader)
             best = _record(scores, kept, score, misfit, best)
             for shown in range(maps.shape[1]):
                 row = (k * maps.shape[1] + shown) * (size + 1)
@@ -222,8 +231,9 @@ def with_own_noise(
                     mean += turned[i] * v[i]
                     variance += turned[i] * turned[i]
                 store(scores, (kept * scores.shape[1] + 2 + 2 * shown) * WIDTH, mean)
-                store(scores, (kept * scores.shape[1] + 3 + 2 * shown) * WIDTH, variance)
+                store(scores, (kept * scores.shape[1] + 3 + 2 * shown) * WIDTH, variance * stretch)
             kept += 1
+        store(results, results.size - results.shape[1] + first + tile * WIDTH, leader)
         take_moments(scores, kept, best, request, results, first + tile * WIDTH)
         if len(request.levels) or len(request.tables):
             take_details(scratch, kept, request, results, first + tile * WIDTH)

@@ -46,3 +46,15 @@ class Subspace:
         """A dictionary's coefficients (M, r)."""
         coefficients = signals @ self.basis.conj()
         return coefficients.real if self.real else coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """No compression: each sample less its own phase, `phases` (D,)."""
+
+    phases: np.ndarray
+    real: bool
+
+    def coefficients(self, signals: np.ndarray) -> np.ndarray:
+        turned = signals * self.phases.conj()
+        return turned.real if self.real else turned

@@ -1,8 +1,9 @@
 """From one tile's component posteriors to its means, SDs and quantiles.
 
 `scores` is (K + 1, 2 + 2L, WIDTH): each component's log-weight and χ², then each parameter's mean and variance.
-`results` is (2 + (SUMMARIES + Q) L, voxels): log-evidence and χ², then a block of L rows for each of the mean, the
-SD, the spread, the density at the mean, and the quantiles. Only `take_details` writes those after the SD.
+`results` is (3 + (SUMMARIES + Q) L, voxels): log-evidence and χ², then a block of L rows for each of the mean, the
+SD, the spread, the density at the mean, and the quantiles. Only `take_details` writes those after the SD. One
+last row is for the likeliest component.
 """
 
 from typing import NamedTuple

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mrfviewer.core.jit import inline, kernel
-from mrfviewer.core.lanes import WIDTH, any_less, exp, if_less, load, registers, repeat, splat, store
+from mrfviewer.core.lanes import WIDTH, any_less, exp, if_less, load, log, registers, repeat, splat, store
 from mrfviewer.core.parallel import chunks, one_blas_thread, run
 from mrfviewer.core.progress import Progress
 from mrfviewer.inference.components import Components
@@ -22,11 +22,15 @@ _TILES_PER_CHUNK = 8192 // WIDTH
 
 
 class _Sums(NamedTuple):
-    """Responsibility-weighted sums of x xᵀ, x yᵀ and y², where x = (θ, 1)."""
+    """Responsibility-weighted sums of x xᵀ, x yᵀ and y², where x = (θ, 1).
+
+    A Student component weights its outliers down in these, but not in `counts`.
+    """
 
     xx: np.ndarray
     xy: np.ndarray
     yy: np.ndarray
+    counts: np.ndarray
 
 
 def train(
@@ -35,18 +39,22 @@ def train(
     count: int,
     covariance: Covariance,
     noise: np.ndarray,
+    freedom: float,
     seed: int,
     progress: Progress,
 ) -> Components:
     """Fit up to `count` components to `parameters` (M, L) and `signals` (M, D).
 
-    Entries are shared out as if they carried `noise` (D,), which is not itself part of the result.
+    Entries are shared out as if they carried `noise` (D,), which is not itself part of the result. With
+    `freedom` above 0 the components are Student's (Perthame, Forbes and Deleforge 2018).
     """
     mean, sd = parameters.mean(axis=0), parameters.std(axis=0)
     centre, scale = signals.mean(axis=0, dtype=float), float(np.sqrt(signals.var(axis=0, dtype=float).mean())) or 1.0
     with one_blas_thread():
         theta, y = (parameters - mean) / sd, ((signals - centre) / scale).astype(np.float32)
-        found = _iterate(theta, y, count, covariance, (noise / scale) ** 2, np.random.default_rng(seed), progress)
+        found = _iterate(
+            theta, y, count, covariance, (noise / scale) ** 2, freedom, np.random.default_rng(seed), progress
+        )
     slopes = found.slopes * scale / sd
     return Components(
         found.weights,
@@ -64,6 +72,7 @@ def _iterate(
     count: int,
     covariance: Covariance,
     noise_variance: np.ndarray,
+    freedom: float,
     random: np.random.Generator,
     progress: Progress,
 ) -> Components:
@@ -76,7 +85,7 @@ def _iterate(
     _add_labelled(x, y, labels, sums)
     for iteration in range(ITERATIONS):
         progress("Training the model", iteration / ITERATIONS)
-        sums = _expect(_maximise(sums, covariance), noise_variance, tiles, x, y, labels[::WIDTH].copy())
+        sums = _expect(_maximise(sums, covariance), noise_variance, freedom, tiles, x, y, labels[::WIDTH].copy())
     return _maximise(sums, covariance)
 
 
@@ -100,20 +109,25 @@ def _clusters(points: np.ndarray, count: int, random: np.random.Generator) -> np
 
 def _no_sums(count: int, x: np.ndarray, y: np.ndarray) -> _Sums:
     inputs, samples = x.shape[1], y.shape[1]
-    return _Sums(np.zeros((count, inputs, inputs)), np.zeros((count, inputs, samples)), np.zeros((count, samples)))
+    return _Sums(
+        np.zeros((count, inputs, inputs)),
+        np.zeros((count, inputs, samples)),
+        np.zeros((count, samples)),
+        np.zeros(count),
+    )
 
 
 def _maximise(sums: _Sums, covariance: Covariance) -> Components:
     """The M step. A component with too few entries to place its plane is dropped."""
-    inputs, totals = sums.xx.shape[1], sums.xx[:, -1, -1]
-    kept = totals >= min(inputs + 1, totals.max())
-    totals = totals[kept]
-    xx, xy = sums.xx[kept] / totals[:, None, None], sums.xy[kept] / totals[:, None, None]
+    inputs = sums.xx.shape[1]
+    kept = sums.counts >= min(inputs + 1, sums.counts.max())
+    totals, weighted = sums.counts[kept], sums.xx[kept, -1, -1]
+    xx, xy = sums.xx[kept] / weighted[:, None, None], sums.xy[kept] / weighted[:, None, None]
     centres, signal_centres = xx[:, :-1, -1], xy[:, -1]
     covariances = xx[:, :-1, :-1] - centres[:, :, None] * centres[:, None, :] + 1e-5 * np.eye(inputs - 1)
     cross = xy[:, :-1] - centres[:, :, None] * signal_centres[:, None, :]
     slopes = np.linalg.solve(covariances - 0.999e-5 * np.eye(inputs - 1), cross)
-    variances = sums.yy[kept] / totals[:, None] - signal_centres**2 - (slopes * cross).sum(axis=1)
+    variances = sums.yy[kept] / weighted[:, None] - signal_centres**2 - (slopes * cross).sum(axis=1)
     # The plane has used up `inputs` of the component's degrees of freedom.
     variances = np.maximum(variances * (totals / np.maximum(totals - inputs, 1))[:, None], _LEAST_VARIANCE)
     weights = totals / totals.sum()
@@ -128,6 +142,7 @@ def _maximise(sums: _Sums, covariance: Covariance) -> Components:
 def _expect(
     components: Components,
     noise_variance: np.ndarray,
+    freedom: float,
     tiles: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
@@ -148,7 +163,7 @@ def _expect(
 
     def share_out(part: slice) -> _Sums:
         sums, entries = _no_sums(count, x, y), slice(part.start * WIDTH, part.stop * WIDTH)
-        model = rows, heights.astype(np.float32), (0,) * size
+        model = rows, heights.astype(np.float32), float(freedom), (0,) * size
         _share_out(tiles[part], x[entries], y[entries], first_tries[part], *model, sums)
         return sums
 
@@ -157,7 +172,9 @@ def _expect(
 
 
 @inline
-def _add(x: np.ndarray, y: np.ndarray, entry: int, k: int, share: float, sums: _Sums) -> None:
+def _add(x: np.ndarray, y: np.ndarray, entry: int, k: int, share: float, trust: float, sums: _Sums) -> None:
+    sums.counts[k] += share
+    share *= trust
     for i in range(x.shape[1]):
         weighted = share * x[entry, i]
         for j in range(x.shape[1]):
@@ -171,7 +188,7 @@ def _add(x: np.ndarray, y: np.ndarray, entry: int, k: int, share: float, sums: _
 @kernel
 def _add_labelled(x: np.ndarray, y: np.ndarray, labels: np.ndarray, sums: _Sums) -> None:
     for entry in range(len(x)):
-        _add(x, y, entry, labels[entry], 1.0, sums)
+        _add(x, y, entry, labels[entry], 1.0, 1.0, sums)
 
 
 @kernel
@@ -182,11 +199,12 @@ def _share_out(
     first_tries: np.ndarray,
     rows: np.ndarray,
     heights: np.ndarray,
+    freedom: float,
     dims: tuple[int, ...],
     sums: _Sums,
 ) -> None:
     count, terms, size = len(rows), rows.shape[1], len(dims)
-    shares, live = np.empty((count, WIDTH), np.float32), np.empty(count, np.int64)
+    shares, live = np.empty((count, 2, WIDTH), np.float32), np.empty(count, np.int64)
     theta = registers(dims)
     for tile in range(len(tiles)):
         for i in range(size):
@@ -195,6 +213,8 @@ def _share_out(
         for turn in range(count):
             k = (first_tries[tile] + turn) % count
             squares, room = splat(0), 2 * (repeat(heights, k) - best + _NEGLIGIBLE)
+            if freedom:
+                room = freedom * (exp(room / (freedom + terms)) - 1)
             for term in range(terms):
                 row = (k * terms + term) * (size + 2)
                 miss = repeat(rows, row) + repeat(rows, row + size + 1) * load(tiles, (tile * terms + term) * WIDTH)
@@ -204,17 +224,19 @@ def _share_out(
                 if term % 8 == 7 and not any_less(squares, room):
                     break
             if any_less(squares, room):
-                score = repeat(heights, k) - 0.5 * squares
+                penalty = (freedom + terms) * log(1 + squares / freedom) if freedom else squares
+                score = repeat(heights, k) - 0.5 * penalty
                 best = if_less(best, score, score, best)
-                store(shares, found * WIDTH, score)
+                store(shares, 2 * found * WIDTH, score)
+                store(shares, (2 * found + 1) * WIDTH, (freedom + terms) / (freedom + squares) if freedom else splat(1))
                 live[found] = k
                 found += 1
         total = splat(0)
         for j in range(found):
-            total += exp(load(shares, j * WIDTH) - best)
+            total += exp(load(shares, 2 * j * WIDTH) - best)
         entries = min(WIDTH, len(x) - tile * WIDTH)
         for j in range(found):
-            store(shares, j * WIDTH, exp(load(shares, j * WIDTH) - best) / total)
+            store(shares, 2 * j * WIDTH, exp(load(shares, 2 * j * WIDTH) - best) / total)
             for lane in range(entries):
-                if shares[j, lane] > 1e-3:
-                    _add(x, y, tile * WIDTH + lane, live[j], np.float64(shares[j, lane]), sums)
+                if shares[j, 0, lane] > 1e-3:
+                    _add(x, y, tile * WIDTH + lane, live[j], np.float64(shares[j, 0, lane]), shares[j, 1, lane], sums)

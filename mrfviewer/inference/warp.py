@@ -25,6 +25,12 @@ RANKS = np.clip((_ramp(SCORES + HALF_BOX) - _ramp(SCORES - HALF_BOX)) / (2 * HAL
 BOXED_SD = float(np.sqrt(np.gradient(RANKS) @ np.clip(SCORES, -HALF_BOX, HALF_BOX) ** 2))
 
 
+def log_prior(scores: np.ndarray) -> np.ndarray:
+    """The log density of scores (..., L)."""
+    each = ndtr((HALF_BOX - np.abs(scores)) / _BLUR) / (2 * HALF_BOX)
+    return np.log(each + 1e-300).sum(axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Warp:
     """`values` (L, NODES): each parameter's value at `SCORES`."""
@@ -45,6 +51,11 @@ class Warp:
 
     def score(self, index: int, values: np.ndarray) -> np.ndarray:
         return np.interp(values, self.values[index], SCORES)
+
+    def values_at(self, scores: np.ndarray) -> np.ndarray:
+        """The values (..., L) of the first L parameters."""
+        columns = zip(np.moveaxis(scores, -1, 0), self.values, strict=False)
+        return np.stack([np.interp(column, SCORES, values) for column, values in columns], axis=-1)
 
     def rank(self, index: int, values: np.ndarray) -> np.ndarray:
         """The prior's distribution function."""

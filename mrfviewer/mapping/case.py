@@ -13,7 +13,11 @@ from mrfviewer.core.protocol import Protocol
 from mrfviewer.core.volume import Volume
 from mrfviewer.mapping.maps import Method
 from mrfviewer.mapping.model import Model
-from mrfviewer.mapping.scan import series_table
+from mrfviewer.mapping.noise import Noise
+from mrfviewer.mapping.remedies import Remedies
+from mrfviewer.mapping.scan import series_length
+
+__all__ = ["Case", "Noise", "Settings", "settle", "with_basis"]
 
 Origin = Literal["scan", "given", "assumed"]
 
@@ -33,7 +37,8 @@ class Case:
     free_scale: bool | None = None
     basis: np.ndarray | None = None
     given: dict[str, Volume] = field(default_factory=dict)
-    noise: float | None = None
+    noise: float | Noise | None = None
+    remedies: Remedies = field(default_factory=Remedies)
 
     @property
     def volumes(self) -> list[Volume]:
@@ -50,7 +55,7 @@ class Settings(NamedTuple):
 
 def settle(case: Case) -> Settings:
     """Check that the case's parts fit together, and complete its protocol from the scans' sidecars."""
-    lengths = [series_table(volume).shape[1] for volume in case.volumes]
+    lengths = [series_length(volume) for volume in case.volumes]
     if case.pre:
         _check_pair(case.pre, case.series, lengths)
     source, name = case.source, case.series.name

@@ -47,18 +47,18 @@ def decay_time(signals: np.ndarray, times_ms: np.ndarray) -> np.ndarray:
     return 1 / np.where(rate > 0, rate, np.nan)
 
 
-def recovery_time(signals: np.ndarray, times_ms: np.ndarray, magnitude: bool) -> np.ndarray:
+def recovery_time(signals: np.ndarray, times_ms: np.ndarray) -> np.ndarray:
     """T1 (ms) of A − B exp(−t/T1), which is linear in 1, t and its own integral, with the slope −1/T1 on that.
 
-    Magnitudes get their sign back up to their least sample, which is tried on either side of zero.
+    The magnitudes get their sign back up to their least sample, which is tried on either side of zero.
     """
     order = np.argsort(times_ms)
     signals, times = signals[:, order].astype(float), times_ms[order]
     trend = np.linalg.qr(np.vander(times, 2)).Q
     rates, errors = [], []
-    for side in (0, 1) if magnitude else (0,):
+    for side in (0, 1):
         negative = np.arange(len(times)) < signals.argmin(axis=1)[:, None] + side
-        signed = np.where(magnitude & negative, -signals, signals)
+        signed = np.where(negative, -signals, signals)
         areas = np.diff(times) * (signed[:, 1:] + signed[:, :-1]) / 2
         integral = np.pad(areas.cumsum(axis=1), [(0, 0), (1, 0)])
         signed, integral = (each - each @ trend @ trend.T for each in (signed, integral))

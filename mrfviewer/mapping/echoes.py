@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from mrfviewer.core.errors import InputError
 from mrfviewer.core.gesfidse import Gesfidse
 
 _CLEAR_SNR = 4.0
+_SD_PER_MEDIAN = 1.4826
 
 
 def _segments(protocol: Gesfidse) -> list[np.ndarray]:
@@ -23,7 +25,7 @@ def smoother(protocol: Gesfidse) -> np.ndarray:
     return matrix
 
 
-def noise_samples(signals: np.ndarray, protocol: Gesfidse) -> tuple[np.ndarray, np.ndarray]:
+def _noise_samples(signals: np.ndarray, protocol: Gesfidse) -> tuple[np.ndarray, np.ndarray]:
     """Differences (n, windows) that hold noise alone, scaled to its SD, and the signal under each.
 
     They are third differences of the logarithm, in which any decay is nearly a straight line, so they need
@@ -36,16 +38,31 @@ def noise_samples(signals: np.ndarray, protocol: Gesfidse) -> tuple[np.ndarray, 
     weights = 1 / gaps.prod(axis=2)
     values = np.where(np.isfinite(signals) & (signals > 0), signals, np.nan)[:, windows]
     differences = (np.log(values) * weights).sum(axis=2) / np.sqrt(((weights / values) ** 2).sum(axis=2))
-    return differences, values.mean(axis=2)
+    return differences, np.where(np.isnan(differences), 0, values.mean(axis=2))
 
 
 def noise_level(signals: np.ndarray, protocol: Gesfidse) -> float:
     """The noise SD of `signals` (n, D), from the echoes that stand clear of it."""
-    differences, levels = (each.ravel() for each in noise_samples(signals, protocol))
+    differences, levels = (each.ravel() for each in _noise_samples(signals, protocol))
     sizes, levels = np.abs(differences[levels > 0]), levels[levels > 0]
     if not len(sizes):
-        return float(np.nanstd(signals))
+        raise InputError("Too few neighbouring echoes hold signal to measure the noise; give its SD (--noise).")
     strongest = np.quantile(levels, 0.8, method="lower")
-    first_guess = 1.4826 * np.median(sizes[levels >= strongest])
-    level = 1.4826 * np.median(sizes[levels >= min(strongest, _CLEAR_SNR * first_guess)])
+    first_guess = _SD_PER_MEDIAN * np.median(sizes[levels >= strongest])
+    clear = sizes[levels >= min(strongest, _CLEAR_SNR * first_guess)]
+    # Spikes would lift even the median.
+    level = _SD_PER_MEDIAN * np.median(clear[clear <= 3.5 * _SD_PER_MEDIAN * np.median(clear)])
     return float(max(level, 1e-5 * strongest))
+
+
+def rough_noise(signals: np.ndarray, protocol: Gesfidse) -> np.ndarray:
+    """Each voxel's own noise SD (n,), from its stronger half of echoes; NaN where too few hold signal."""
+    differences, levels = _noise_samples(signals, protocol)
+    stronger = np.argsort(-levels, axis=1)[:, : (levels.shape[1] + 1) // 2]
+    return np.sqrt(np.mean(np.take_along_axis(differences, stronger, axis=1) ** 2, axis=1))
+
+
+def without_spikes(signals: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """`signals` (n, D), with the median of five in place of any echo that lies far from it."""
+    medians = np.median(sliding_window_view(np.pad(signals, [(0, 0), (2, 2)], "symmetric"), 5, axis=1), axis=2)
+    return np.where(np.abs(signals - medians) > 5 * noise + 0.25 * np.abs(medians), medians, signals)

@@ -13,7 +13,7 @@ from mrfviewer.render.layers import Layer
 
 _MISFIT = Parameter("Misfit", "χ²", "Residual over noise", "magma", (0, 1.5 * POOR_FIT))
 # Fitted along with the others, but seldom read.
-_BACKSTAGE = ("PD", "scale", "B1", "df")
+_BACKSTAGE = ("PD", "scale", "B1", "df", "ADC")
 
 
 def map_layers(maps: Maps) -> list[Layer]:

@@ -18,7 +18,7 @@ from mrfviewer.io import nifti
 from mrfviewer.io.atomic import staged
 from mrfviewer.io.volumes import stem
 
-Method = Literal["gllim", "match", "fast-match", "network", "closed-form"]
+Method = Literal["gllim", "refined", "match", "fast-match", "network", "closed-form"]
 
 # A reduced χ² above this is a poor fit. Stricter limits flag half of a healthy brain.
 POOR_FIT = 4.0

@@ -5,17 +5,39 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from mrfviewer.core.parameters import Parameter, describe
 from mrfviewer.core.protocol import Protocol
 from mrfviewer.inference.free_scale import LEFTOVER_SD
 from mrfviewer.inference.gllim import Gllim, Posterior
-from mrfviewer.inference.subspace import Subspace
-from mrfviewer.inference.warp import RANKS
+from mrfviewer.inference.subspace import Frames, Subspace
+from mrfviewer.inference.warp import RANKS, Warp
 
 LEVELS = (0.05, 0.95)
 # A mean lies between solutions if the density there is below this, in units of 1/SD. A normal's is 0.4.
 _HOLLOW = 0.1
+
+
+class Rows(NamedTuple):
+    """Some voxels as a model takes them: compressed `signals` (n, r), with `noise` (n, 1) or (n, r).
+
+    `extra` (n, k, 2) holds the values and SDs of further samples: given maps, then neighbours' messages.
+    `outside` (n,) is the χ² of what compression left out, with `outside_freedom` degrees of freedom.
+    """
+
+    voxels: np.ndarray
+    signals: np.ndarray
+    noise: np.ndarray
+    extra: np.ndarray
+    outside: np.ndarray
+    outside_freedom: int = 0
+
+    def take(self, chosen: np.ndarray | slice) -> "Rows":
+        return self._replace(**{name: getattr(self, name)[chosen] for name in self._fields[:-1]})
+
+    def widened(self, factor: float | np.ndarray) -> "Rows":
+        return self._replace(noise=self.noise * factor)
 
 
 class Estimates(NamedTuple):
@@ -43,51 +65,98 @@ class Model:
     ratio: bool
     magnitude: bool
     given: tuple[str, ...] = ()
-    subspace: Subspace | None = None
+    subspace: Subspace | Frames | None = None
     expansion: np.ndarray | None = None
     echo_times_ms: np.ndarray | None = None
     protocol: Protocol | None = None
+    gain_scatter: float = 0.0
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(map(describe, self.names, self.units))
 
     @property
-    def freedom(self) -> int:
-        """The degrees of freedom of a posterior's χ²."""
-        _, samples, _ = self.gllim.components.slopes.shape
-        return samples - (1 + self.gllim.free_scale.complex if self.gllim.free_scale else 0)
+    def warp(self) -> Warp:
+        assert self.gllim.warp
+        return self.gllim.warp
 
     @property
-    def scale_column(self) -> int | None:
-        """Which of `names` is the free scale."""
-        return len(self.names) - 1 if self.gllim.free_scale else None
+    def size(self) -> int:
+        """How many of `names` are the dictionary's; a free scale comes after them."""
+        return len(self.names) - bool(self.gllim.free_scale)
+
+    def freedom(self, rows: Rows) -> np.ndarray:
+        """The degrees of freedom (n,) of the rows' χ²."""
+        seen = np.isfinite(rows.noise).sum(axis=1) * (rows.signals.shape[1] // rows.noise.shape[1])
+        free = (seen - bool(self.gllim.free_scale)) * (1 + np.iscomplexobj(rows.signals))
+        return np.maximum(free + np.isfinite(rows.extra[:, :, 1]).sum(axis=1), 1)
 
     def prior_quantiles(self, levels: list[float]) -> dict[str, list[float]]:
-        """For each parameter but a free scale."""
-        assert self.gllim.warp
-        rows = zip(self.names[: self.scale_column], self.gllim.warp.values, strict=False)
+        rows = zip(self.names[: self.size], self.warp.values, strict=False)
         return {name: np.interp(levels, RANKS, values).tolist() for name, values in rows}
+
+    def given_samples(self, values: np.ndarray) -> np.ndarray:
+        """The extra samples (..., k) for `values` (..., k) of the given parameters."""
+        ends = self.warp.values[[self.names.index(name) for name in self.given]]
+        return np.clip(values, ends[:, 0], ends[:, -1]) / np.ptp(ends, axis=1)
 
     def with_gain_scatter(self, sd: float) -> "Model":
         """Allow each voxel a gain of its own, this far from the scan's."""
         parts = self.gllim.components
         along = parts.signal_centres * (np.arange(parts.offsets.shape[1]) < self.samples)
-        return replace(self, gllim=replace(self.gllim, components=parts.with_latent(along[:, :, None], sd)))
+        return replace(
+            self, gllim=replace(self.gllim, components=parts.with_latent(along[:, :, None], sd)), gain_scatter=sd
+        )
 
-    def invert(
-        self, signals: np.ndarray, noise: np.ndarray, given: np.ndarray, levels: tuple[float, ...] = ()
-    ) -> tuple[Posterior, np.ndarray]:
-        """The posterior of compressed `signals` (n, r) with `noise` (n, 1) or (n, r), and the norms divided out."""
-        features = as_real(signals)
+    @cached_property
+    def listening(self) -> "Model":
+        """The model with an extra sample for a message about each parameter."""
+        return replace(self, gllim=replace(self.gllim, components=self.gllim.components.observing(self.size)))
+
+    def in_frames(self, basis: np.ndarray) -> "Model":
+        """The model of the frames that `basis` (T, r) compresses, so that single frames can be left out."""
+        parts, scale, real = self.gllim.components, self.gllim.free_scale, not self.subspace or self.subspace.real
+        phases = (
+            np.exp(1j * np.angle(basis[np.arange(len(basis)), np.abs(basis).argmax(axis=1)]))
+            if np.iscomplexobj(basis)
+            else 1
+        )
+        frames = Frames(np.broadcast_to(phases if real else 1, len(basis)), real)
+        turned = frames.coefficients(basis.T).T
+        matrix = turned if real else np.block([[turned.real, -turned.imag], [turned.imag, turned.real]])
+        # The planes' error lies in the subspace; spread over all frames, it has to be larger to count as much.
+        spread = block_diag(matrix**2 * len(basis) / basis.shape[1], np.eye(len(self.given)))
+        components = parts.through(block_diag(matrix, np.eye(len(self.given))), parts.variances @ spread.T)
+        gllim = replace(self.gllim, components=components, free_scale=scale and replace(scale, samples=len(matrix)))
+        expansion = self.expansion if len(basis) == self.samples else None
+        return replace(self, gllim=gllim, subspace=frames, samples=len(basis), expansion=expansion)
+
+    def invert(self, rows: Rows, levels: tuple[float, ...] = ()) -> tuple[Posterior, np.ndarray]:
+        """The posterior, and the norms (n, 1) that were divided out."""
+        features, noise, norms = self.features(rows)
+        return self.gllim.invert(features, noise, levels), norms
+
+    def features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows as real samples, their noise, and the norms."""
+        features, noise = as_real(rows.signals), rows.noise
+        noise = np.hstack([noise, noise]) if 1 < noise.shape[1] < features.shape[1] else noise
         norms = np.ones((len(features), 1), np.float32)
         if self.gllim.free_scale:
-            norms = np.sqrt(np.einsum("nd,nd->n", features, features))[:, None] + np.float32(1e-30)
+            seen = np.isfinite(noise)
+            counted = features if noise.shape[1] == 1 else features * seen
+            norms = np.sqrt(np.vecdot(counted, counted) / np.maximum(seen.mean(axis=1, dtype=np.float32), 0.01))
+            norms = norms[:, None] + np.float32(1e-30)
             features, noise = features / norms, noise / norms
-        if self.given:
-            noise = np.hstack([np.broadcast_to(noise, features.shape), np.zeros_like(given)])
-            features = np.hstack([features, given / _given_units(self.gllim, self.names, self.given)], dtype=np.float32)
-        return self.gllim.invert(features, noise, levels), norms
+        if rows.extra.size:
+            noise = np.hstack([np.broadcast_to(noise, features.shape), rows.extra[:, :, 1]], dtype=np.float32)
+            features = np.hstack([features, rows.extra[:, :, 0]], dtype=np.float32)
+        return features, noise, norms
+
+    def as_signals(self, features: np.ndarray, rows: Rows) -> np.ndarray:
+        """Samples (..., D) of the model, back in the form of the rows' signals."""
+        count = rows.signals.shape[1]
+        real, imaginary = features[..., :count], features[..., count : 2 * count]
+        return real + 1j * imaginary if np.iscomplexobj(rows.signals) else real
 
     def estimates(self, posterior: Posterior, norms: np.ndarray) -> Estimates:
         assert posterior.spread is not None and posterior.density_at_mean is not None
@@ -104,8 +173,3 @@ class Model:
 
 def as_real(signals: np.ndarray) -> np.ndarray:
     return np.hstack([signals.real, signals.imag]) if np.iscomplexobj(signals) else signals
-
-
-def _given_units(gllim: Gllim, names: tuple[str, ...], given: tuple[str, ...]) -> np.ndarray:
-    assert gllim.warp
-    return np.ptp(gllim.warp.values[[names.index(name) for name in given]], axis=1)

@@ -25,6 +25,7 @@ def save_model(model: Model, path: Path) -> None:
     description = {
         **{key: getattr(model, key) for key in ("names", "units", "samples", "ratio", "magnitude", "given")},
         "free_scale": gllim.free_scale and asdict(gllim.free_scale),
+        "freedom": gllim.freedom,
         "real": model.subspace and model.subspace.real,
         "protocol": model.protocol and model.protocol.model_dump(),
     }
@@ -32,7 +33,7 @@ def save_model(model: Model, path: Path) -> None:
         "warp": gllim.warp and gllim.warp.values,
         "links": gllim.atlas and gllim.atlas.links,
         "starts": gllim.atlas and gllim.atlas.starts,
-        "subspace": model.subspace and model.subspace.basis,
+        "subspace": getattr(model.subspace, "basis", None),
         "expansion": model.expansion,
         "echo_times_ms": model.echo_times_ms,
         "description": json.dumps(description),
@@ -54,6 +55,7 @@ def load_model(path: Path) -> Model:
                 Warp(arrays["warp"]),
                 free_scale,
                 Atlas(arrays["links"].astype(int), arrays["starts"].astype(int)),
+                said["freedom"],
             ),
             tuple(said["names"]),
             tuple(said["units"]),

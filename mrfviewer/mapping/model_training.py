@@ -1,6 +1,7 @@
 """From a dictionary to a model, sized for the noise that it will meet."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from mrfviewer.inference.atlas import Atlas
 from mrfviewer.inference.free_scale import FreeScale, with_free_scale
 from mrfviewer.inference.gllim import Gllim, Posterior
 from mrfviewer.inference.grids import is_gridded, scatter
+from mrfviewer.inference.hidden import hidden_factors
 from mrfviewer.inference.selection import Choice, choose
 from mrfviewer.inference.subspace import Subspace
 from mrfviewer.inference.training import Covariance
+from mrfviewer.inference.warp import Warp
 from mrfviewer.mapping.model import LEVELS, Model, as_real
 
 # A model serves scans up to its SNR. Few steps, so that the scans of a study share one.
@@ -22,7 +25,8 @@ SNR_STEPS = (30.0, 90.0, 270.0, 810.0)
 # A random walk's own error. It is about 0.002, but shared between echoes, so it counts as this much in each.
 RATIO_ERROR = 0.004
 # How well a map that is given, such as B1, is taken to be known, against its range.
-_GIVEN_ERROR = 0.005
+GIVEN_ERROR = 0.005
+_STUDENT_FREEDOM = 4.0
 _HELD_OUT = 2048
 _MOST_ENTRIES = 2**17
 _SCALE = describe("PD")
@@ -38,6 +42,8 @@ class Recipe:
     snr: float = 90.0
     components: int | None = None
     covariance: Covariance = "diagonal"
+    uneven_noise: bool = False
+    hidden_variation: bool = False
 
     @property
     def entries(self) -> int:
@@ -45,11 +51,20 @@ class Recipe:
         return _MOST_ENTRIES // (4 if self.snr <= 30 else 2 if self.snr <= 90 else 1)
 
 
-def train_model(dictionary: Dictionary, recipe: Recipe, progress: Progress = silent) -> Model:
+class Prior(NamedTuple):
+    """For a dictionary that does not follow it: its warp, and each entry's importance weight."""
+
+    warp: Warp
+    weights: np.ndarray
+
+
+def train_model(
+    dictionary: Dictionary, recipe: Recipe, progress: Progress = silent, prior: Prior | None = None
+) -> Model:
     dictionary = as_measured(dictionary, recipe.magnitude)
     if missing := set(recipe.given) - set(dictionary.names):
         raise InputError(f"A map of {missing.pop()} was given, but the dictionary does not vary it.")
-    trainer = _Trainer(dictionary, recipe, progress)
+    trainer = _Trainer(dictionary, recipe, progress, prior)
     entries, samples = trainer.table.shape
     if recipe.components or trainer.held_out < 32:
         count = recipe.components or entries
@@ -73,7 +88,7 @@ def as_measured(dictionary: Dictionary, magnitude: bool) -> Dictionary:
 class _Trainer:
     """`table` holds each entry's compressed signal, its given parameters, and, if the scale is free, its log norm."""
 
-    def __init__(self, dictionary: Dictionary, recipe: Recipe, progress: Progress) -> None:
+    def __init__(self, dictionary: Dictionary, recipe: Recipe, progress: Progress, prior: Prior | None) -> None:
         self.dictionary, self.recipe, self.progress = dictionary, recipe, progress
         signals, parameters, ratio = dictionary.signals, dictionary.parameters.astype(float), dictionary.ratio
         free = not ratio if recipe.free_scale is None else recipe.free_scale
@@ -81,13 +96,14 @@ class _Trainer:
         features = as_real(self.subspace.coefficients(signals) if self.subspace else signals).astype(np.float32)
         sample = signals[:: 1 + len(signals) // 1024]
         peak_share = np.median(np.abs(sample).max(axis=1) / (np.linalg.norm(sample, axis=1) + 1e-30))
-        if is_gridded(parameters):
+        if is_gridded(parameters) and not recipe.hidden_variation:
             parameters, features = scatter(parameters, features, max(recipe.entries, min(len(features), _MOST_ENTRIES)))
         random, norms = np.random.default_rng(0), np.linalg.norm(features, axis=1, keepdims=True)
         kept = random.permutation(np.flatnonzero((norms[:, 0] > 0) | (not free)))[: 2 * _MOST_ENTRIES]
         if not len(kept):
             raise InputError("Every signal of the dictionary is zero.")
         self.parameters, features, norms = parameters[kept], features[kept], norms[kept]
+        self._prior = prior and prior._replace(weights=prior.weights[kept])
         self.held_out = min(_HELD_OUT, len(kept) // 8)
         self.scale = FreeScale(features.shape[1], bool(self.subspace and not self.subspace.real)) if free else None
 
@@ -99,38 +115,54 @@ class _Trainer:
         noise = (np.sqrt(2) if ratio else peak_share * typical) / recipe.snr / (typical if free else 1)
         error = RATIO_ERROR / (typical if free else 1) * ratio
         counts = features.shape[1], given.shape[1], free
-        self._errors = np.repeat([error, _GIVEN_ERROR, 0], counts)
+        self._errors = np.repeat([error, GIVEN_ERROR, 0], counts)
         # The norm is only read off the components; it has no say in where they lie.
-        self._detail = np.repeat([0.3 * noise, _GIVEN_ERROR, 1], counts)
+        self._detail = np.repeat([0.3 * noise, GIVEN_ERROR, 1], counts)
         self._noise = np.repeat([noise, 0], counts[:2])
         clean = self.table[len(kept) - self.held_out :, : len(self._noise)]
         self._noisy = (clean + self._noise * random.standard_normal(clean.shape)).astype(np.float32)
-        self._trained: dict[tuple[int, Covariance, int], tuple[Gllim, Atlas]] = {}
+        self._trained: dict[tuple[int, Covariance, int], tuple[Gllim, np.ndarray, Atlas]] = {}
 
-    def _fit(self, components: int, covariance: Covariance, entries: int) -> tuple[Gllim, Atlas]:
-        def report(stage: str, fraction: float) -> None:
-            self.progress(f"Training {components} components", fraction)
-
-        rows = self.parameters[:entries], self.table[:entries]
-        gllim = Gllim.fit(*rows, components, covariance=covariance, noise=self._detail, bounded=True, progress=report)
-        whole = self._completed(gllim, 1)
-        return gllim, Atlas.of(whole.components, gllim.size, self.scale)
-
-    def _completed(self, gllim: Gllim, inflation: float) -> Gllim:
-        assert gllim.warp
-        variances = inflation * gllim.components.variances + self._errors**2
-        components = replace(gllim.components, variances=variances)
-        return (
-            Gllim(*with_free_scale(components, gllim.warp, self.scale), self.scale)
-            if self.scale
-            else Gllim(components, gllim.warp)
+    def _fit(self, components: int, covariance: Covariance, entries: int) -> tuple[Gllim, np.ndarray, Atlas]:
+        """The plain model, its hidden factors, and its atlas."""
+        parameters, table, hidden = self.parameters[:entries], self.table[:entries], self.recipe.hidden_variation
+        gllim = Gllim.fit(
+            parameters,
+            table,
+            components,
+            covariance=covariance,
+            # Components must not split along what is hidden, so then the signals have little say in where they lie.
+            noise=3 * table.std(axis=0) + self._detail if hidden else self._detail,
+            bounded=self._prior.warp if self._prior else True,
+            weights=self._prior.weights[:entries] if self._prior else None,
+            freedom=_STUDENT_FREEDOM if self.recipe.uneven_noise else None,
+            progress=lambda _, fraction: self.progress(f"Training {components} components", fraction),
         )
+        factors = np.zeros((*gllim.components.offsets.shape, 0))
+        if hidden and gllim.warp:
+            parts, factors = hidden_factors(
+                gllim.components, gllim.warp.to_scores(parameters), table, len(self._noise) - len(self.recipe.given)
+            )
+            gllim = replace(gllim, components=parts)
+        return gllim, factors, Atlas.of(self._completed(gllim, factors, 1).components, gllim.size, self.scale)
+
+    def _completed(self, gllim: Gllim, factors: np.ndarray, inflation: float) -> Gllim:
+        assert gllim.warp
+        parts, warp = (
+            replace(gllim.components, variances=inflation * gllim.components.variances + self._errors**2),
+            gllim.warp,
+        )
+        if self.scale:
+            parts, warp = with_free_scale(parts, warp, self.scale)
+        if factors.size:
+            parts = parts.with_latent(factors[:, : len(self._noise)], 1)
+        return replace(gllim, components=parts, warp=warp, free_scale=self.scale)
 
     def gllim(self, choice: Choice, entries: int) -> Gllim:
         if (key := (choice.components, choice.covariance, entries)) not in self._trained:
             self._trained[key] = self._fit(*key)
-        plain, atlas = self._trained[key]
-        return replace(self._completed(plain, choice.inflation), atlas=atlas)
+        plain, factors, atlas = self._trained[key]
+        return replace(self._completed(plain, factors, choice.inflation), atlas=atlas)
 
     def held_out_posterior(self, gllim: Gllim) -> Posterior:
         if not self.scale:

@@ -31,13 +31,13 @@ def estimate_shift(fixed: np.ndarray, moved: np.ndarray, spacing_mm: np.ndarray)
     return np.where(np.abs(shift - shift.round()) < _ROUNDING, shift.round(), shift) + 0.0
 
 
-def undo_shift(series: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """`series` (x, y, z, echoes) moved back. What comes from outside it, or from outside its mask, is NaN."""
+def undo_shift(series: np.ndarray, shift: np.ndarray, first: int) -> np.ndarray:
+    """`series` (x, y, z, echoes) moved back; NaN where it leaves the image, or the mask of its `first` echo."""
     whole = shift.round().astype(int)
     result = _shifted_whole(series, whole, np.nan)
     if (shift == whole).all():
         return result
-    hole = ~_has_signal(result[..., 0])
+    hole = ~_has_signal(result[..., first])
     nearest = tuple(ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True))
 
     def interpolate(echo: np.ndarray) -> None:

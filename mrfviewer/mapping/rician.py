@@ -23,6 +23,11 @@ def floor_excess(means: np.ndarray, noisy: bool = False) -> np.ndarray:
     return _look_up(_EXCESS_BY_NOISY_MEAN if noisy else _EXCESS_BY_MEAN, means)
 
 
+def mean(signals: np.ndarray) -> np.ndarray:
+    """The expected magnitude."""
+    return np.where(signals < _SIGNALS[-1], np.interp(signals, _SIGNALS, _MEANS), signals)
+
+
 def variance(means: np.ndarray) -> np.ndarray:
     """The variance of a magnitude with this expected value: 0.43 at the floor, rising to 1."""
     return _look_up(_VARIANCE_BY_MEAN, means)

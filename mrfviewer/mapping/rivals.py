@@ -7,12 +7,11 @@ import numpy as np
 
 from mrfviewer.core.dictionary import Dictionary
 from mrfviewer.core.progress import Progress
-from mrfviewer.mapping.model import Model
+from mrfviewer.mapping.model import Model, Rows
 from mrfviewer.mapping.model_training import as_measured
-from mrfviewer.mapping.scan import Rows
 
-# From a run of voxels and their given maps to (n, parameters), in the order of the model's names.
-Rival = Callable[[Rows, np.ndarray], np.ndarray]
+# From a run of voxels to (n, parameters), in the order of the model's names.
+Rival = Callable[[Rows], np.ndarray]
 
 SIMULATED_ENTRIES = 100_000
 # Matching with a given map looks among the entries in one of this many bins of it.
@@ -23,7 +22,7 @@ def matching(dictionary: Dictionary, model: Model, snr: float, progress: Progres
     from mrfviewer.inference.matching import Matcher, TreeMatcher
 
     dictionary, free = _compressed(dictionary, model), bool(model.gllim.free_scale)
-    known = dictionary.parameters[:, [dictionary.names.index(name) for name in model.given]]
+    known = model.given_samples(dictionary.parameters[:, [dictionary.names.index(name) for name in model.given]])
 
     def bins(values: np.ndarray) -> np.ndarray:
         shares = (values.reshape(len(values), -1) - known.min(axis=0)) / np.ptp(known, axis=0)
@@ -34,9 +33,13 @@ def matching(dictionary: Dictionary, model: Model, snr: float, progress: Progres
     members = [np.flatnonzero(entry_bins == each) for each in filled]
     matchers = [(TreeMatcher if fast else Matcher)(dictionary.signals[each], free) for each in members]
 
-    def match(rows: Rows, given: np.ndarray) -> np.ndarray:
+    def match(rows: Rows) -> np.ndarray:
         values = np.empty((len(rows.voxels), len(model.names)))
-        groups = np.abs(bins(given)[:, None] - filled).argmin(axis=1) if model.given else np.zeros(len(values), int)
+        groups = (
+            np.abs(bins(rows.extra[:, :, 0])[:, None] - filled).argmin(axis=1)
+            if model.given
+            else np.zeros(len(values), int)
+        )
         for group in np.unique(groups):
             indices, scales = matchers[group].match(rows.signals[groups == group])
             found = [dictionary.parameters[members[group][indices]], np.abs(scales)]
@@ -61,7 +64,7 @@ def network(dictionary: Dictionary, model: Model, snr: float, progress: Progress
     targets[:, logs] = np.log(targets[:, logs])
     trained = Network.fit(targets, dictionary.signals, snr, free, progress=progress)
 
-    def predict(rows: Rows, given: np.ndarray) -> np.ndarray:
+    def predict(rows: Rows) -> np.ndarray:
         values = trained.predict(rows.signals)
         values[:, logs] = np.exp(values[:, logs])
         if free:

@@ -1,41 +1,35 @@
 """What fitting needs from any kind of scan."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.limits import shape_text
 from mrfviewer.core.volume import Volume
-from mrfviewer.mapping.model import Model
+from mrfviewer.mapping.model import Model, Rows
+from mrfviewer.render.reslice import resample
+
+if TYPE_CHECKING:
+    from mrfviewer.mapping.case import Case
+    from mrfviewer.mapping.estimator import Estimator
 
 # Voxels are named by their index in Fortran order, in which a slice is one run.
 Voxels = slice | np.ndarray
 _SAMPLE_VALUES = 2**19
 _SAMPLE_VOXELS = 2048
-
-
-class Rows(NamedTuple):
-    """The voxels worth fitting: their `signals` (n, r), and `noise` (n, 1) or (n, r).
-
-    `outside` (n,) is the χ² of what compression left out, with `outside_freedom` degrees of freedom.
-    """
-
-    voxels: np.ndarray
-    signals: np.ndarray
-    noise: np.ndarray
-    outside: np.ndarray
-    outside_freedom: int = 0
-
-    def take(self, chosen: np.ndarray) -> "Rows":
-        return Rows(*(each[chosen] for each in self[:4]), self.outside_freedom)  # type: ignore[call-arg]
+# What given maps are multiplied by to reach our unit, and the values that tissue then has. No two factors fit.
+_GIVEN_UNITS = {"ADC": ((1, 1e3, 1e6, 1e12), (100, 4000)), "B1": ((1, 1e-2, 1e-3), (0.3, 2.5))}
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """One voxel's signal for plotting, all (T,): what was measured, its noise SD, and the fit."""
+    """One voxel's signal for plotting, all (T,): what was measured, its noise SD, and the fit.
+
+    A sample that the fit leaves out has infinite noise.
+    """
 
     axis: np.ndarray
     axis_label: str
@@ -49,21 +43,32 @@ class Curve:
 class Scan(ABC):
     """`notes` tell the user what was corrected; `record` keeps the same in numbers."""
 
-    def __init__(self, reference: Volume, mask: np.ndarray | None) -> None:
-        self.reference = reference
-        self.mask = None if mask is None else mask.ravel("F")
-        self.size = int(np.prod(reference.grid))
+    sample: np.ndarray
+    magnitude = True
+
+    def __init__(self, case: "Case") -> None:
+        self.reference, self.remedies = case.series, case.remedies
+        self.size, self.length = int(np.prod(case.series.grid)), int(np.prod(case.series.data.shape[3:]))
+        self.mask = (np.abs(_on_grid(case.mask, case.series, 0)) > 0).ravel("F") if case.mask else None
+        self.given = {name: _given_map(name, volume, case.series) for name, volume in case.given.items()}
+        self.skipped = np.isin(np.arange(1, self.length + 1), self.remedies.corrupt_echoes)
+        if max(self.remedies.corrupt_echoes, default=0) > self.length or self.length - self.skipped.sum() < 2:
+            raise InputError(
+                f"{case.series.name} has {self.length} echoes or frames; those left out must be some of them."
+            )
         # The typical voxel's peak signal over its noise SD, once known.
         self.snr = 0.0
         self.notes: list[str] = []
+        self.warnings: list[str] = []
         self.record: dict[str, Any] = {}
 
     @abstractmethod
-    def rows(self, voxels: Voxels, model: Model) -> Rows: ...
+    def groups(self, voxels: Voxels, model: Model) -> list[tuple[Rows, Model]]:
+        """Those of the voxels that are worth fitting, each with the form of the model that it takes; none is empty."""
 
     @abstractmethod
-    def calibrate(self, fit: Any) -> None:
-        """Settle what takes a model to measure."""
+    def calibrate(self, sample: np.ndarray, model: Model, estimator: "Estimator") -> Model:
+        """Settle what takes a model to measure, on the voxels `sample`, and give the model as adapted to it."""
 
     @abstractmethod
     def curve(self, rows: Rows, model: Model, fitted: np.ndarray, fitted_sd: np.ndarray) -> Curve:
@@ -76,37 +81,91 @@ class Scan(ABC):
     def anatomy(self) -> np.ndarray:
         """An image (x, y, z) to find one's way by."""
 
-    def indices(self, voxels: Voxels) -> np.ndarray:
-        return np.arange(voxels.start, voxels.stop) if isinstance(voxels, slice) else voxels
+    def main_group(self, sample: np.ndarray, model: Model) -> tuple[Rows, Model]:
+        if not (groups := self.groups(sample, model)):
+            raise InputError(f"No voxel of {self.reference.name} stands above its noise.")
+        return max(groups, key=lambda group: len(group[0].voxels))
 
-    def bright_sample(self, brightness: np.ndarray, samples: int) -> np.ndarray:
+    def extra(self, voxels: np.ndarray, model: Model) -> np.ndarray:
+        """The rows' `extra`. Where a given map has no value, its parameter is estimated."""
+        values = model.given_samples(
+            np.array([self.given[name][voxels] for name in model.given]).T.reshape(len(voxels), len(model.given))
+        )
+        return np.dstack([np.nan_to_num(values), np.where(np.isnan(values), np.inf, 0)]).astype(np.float32)
+
+    def bright_sample(self, brightness: np.ndarray, name: str) -> np.ndarray:
         """Some of the voxels that are surely tissue, given the `brightness` of all."""
         usable = np.isfinite(brightness) & (brightness > 0) & (True if self.mask is None else self.mask)
         if not usable.any():
             where = "" if self.mask is None else " inside the mask"
-            raise InputError(f"{self.reference.name} holds no signal{where}: every voxel is zero or NaN.")
+            raise InputError(f"{name} holds no signal{where}: every voxel is zero or NaN.")
         values = brightness[usable]
         step = 1 + len(values) // 100_000
-        chosen = np.flatnonzero(usable & (brightness >= 0.35 * np.quantile(values[::step], 0.995, method="lower")))
-        count = max(200, min(_SAMPLE_VOXELS, _SAMPLE_VALUES // samples))
+        chosen = np.flatnonzero(usable & (brightness >= 0.25 * np.quantile(values[::step], 0.995, method="lower")))
+        count = max(200, min(_SAMPLE_VOXELS, _SAMPLE_VALUES // self.length))
         return np.sort(np.random.default_rng(0).choice(chosen, min(count, len(chosen)), replace=False))
+
+
+def indices(voxels: Voxels) -> np.ndarray:
+    return np.arange(voxels.start, voxels.stop) if isinstance(voxels, slice) else voxels
 
 
 def series_table(volume: Volume) -> np.ndarray:
     """The series as (voxels, samples), without a copy if it is in Fortran order, as files are."""
+    data = np.asfortranarray(volume.data, np.complex64 if np.iscomplexobj(volume.data) else np.float32)
+    return data.reshape(int(np.prod(volume.grid)), -1, order="F")
+
+
+def series_length(volume: Volume) -> int:
     if sum(size > 1 for size in volume.data.shape[3:]) != 1:
         kind = "a single 3-D image" if volume.data.size == np.prod(volume.grid) else "an image with too many axes"
         raise InputError(
             f"{volume.name} is {kind} ({shape_text(volume.data.shape)}); a fit needs a 4-D series of echoes or frames."
         )
-    data = np.asfortranarray(volume.data, np.complex64 if np.iscomplexobj(volume.data) else np.float32)
-    return data.reshape(int(np.prod(volume.grid)), -1, order="F")
+    return int(np.prod(volume.data.shape[3:]))
 
 
 def is_magnitude(table: np.ndarray) -> bool:
     return not np.iscomplexobj(table) and not np.fmin.reduce(table, axis=None) < 0
 
 
+def bridged(signals: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """`signals` (n, T), with each gap on a line between its neighbours, for smoothing across."""
+    if seen.all():
+        return signals
+    places, last = np.arange(signals.shape[1]), signals.shape[1] - 1
+    before = np.maximum.accumulate(np.where(seen, places, -1), axis=1)
+    after = np.minimum.accumulate(np.where(seen, places, last + 1)[:, ::-1], axis=1)[:, ::-1]
+    before, after = (
+        np.where(before < 0, after, before).clip(0, last),
+        np.where(after > last, before, after).clip(0, last),
+    )
+    start, end = (np.take_along_axis(np.where(seen, signals, 0), each, axis=1) for each in (before, after))
+    return start + (end - start) * ((places - before) / np.maximum(after - before, 1)).astype(np.float32)
+
+
 def chi_square_median(freedom: float | np.ndarray) -> float | np.ndarray:
     """The median of a reduced χ² (Wilson and Hilferty)."""
     return (1 - 2 / (9 * freedom)) ** 3
+
+
+def _on_grid(volume: Volume, series: Volume, order: int) -> np.ndarray:
+    if volume.data.size != np.prod(volume.grid):
+        raise InputError(f"{volume.name} is a series; a mask or a map is a single 3-D image.")
+    values = resample(replace(volume, data=volume.data.real.reshape(volume.grid)), series, order)
+    if not np.any(np.isfinite(values) & (values != 0)):
+        raise InputError(f"{volume.name} is empty, or does not overlap {series.name}.")
+    return values
+
+
+def _given_map(name: str, volume: Volume, series: Volume) -> np.ndarray:
+    """In the project's unit, with NaN where it has no value."""
+    if name not in _GIVEN_UNITS:
+        return _on_grid(volume, series, 1).ravel("F")
+    values = _on_grid(replace(volume, data=np.where(volume.data.real > 0, volume.data.real, np.nan)), series, 1).ravel(
+        "F"
+    )
+    (factors, (low, high)), middle = _GIVEN_UNITS[name], np.nanmedian(values)
+    if not (fitting := [factor for factor in factors if low <= factor * middle <= high]):
+        raise InputError(f"{volume.name} has a median of {middle:.3g}, which is no {name} in any usual unit.")
+    return values * np.float32(fitting[0])

@@ -1,7 +1,8 @@
 """One voxel's posterior, laid out for reading."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ import numpy as np
 from mrfviewer.core.parameters import Parameter
 from mrfviewer.inference.mixture import Mixture
 from mrfviewer.mapping.maps import POOR_FIT
-from mrfviewer.mapping.model import Estimates, Model
+from mrfviewer.mapping.model import LEVELS, Estimates, Model, Rows
+from mrfviewer.mapping.refinement import Sampler, summarised, voxel_draws
 from mrfviewer.mapping.scan import Curve
 from mrfviewer.mapping.statistics import NOT_DETERMINED, UNDETERMINED_SD_RATIO
 from mrfviewer.render.text import number, quantity
@@ -18,6 +20,7 @@ from mrfviewer.render.text import number, quantity
 _CELLS, _JOINT_CELLS = 240, 48
 # Two peaks are separate solutions if the density between them falls below this share of the lower one.
 _VALLEY = 0.35
+_KERNELS, _BANDWIDTH = 1024, 0.22
 _LEAST_MODE = 0.05
 
 
@@ -76,19 +79,34 @@ class Marginal:
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """`estimates` has one row."""
+    """`estimates` has one row. `effective_size` is there if the posterior was sampled."""
 
     model: Model
     estimates: Estimates
     mixture: Mixture
     curve: Curve
     misfit: float
+    rows: Rows
+    effective_size: float | None = None
+
+    def sampled(self, sampler: Sampler) -> "Inspection":
+        """The same voxel, by sampling with the simulator, which must be prepared. The draws become small kernels."""
+        draws = voxel_draws(self.rows, self.model, sampler)
+        points = draws.resampled(_KERNELS)
+        # Drawn in towards their mean, so that the kernels add no variance.
+        means = points.mean(axis=0) + np.sqrt(1 - _BANDWIDTH**2) * (points - points.mean(axis=0))
+        covariances = np.tile(
+            _BANDWIDTH**2 * np.atleast_2d(np.cov(points.T)) + 1e-12 * np.eye(points.shape[1]), (_KERNELS, 1, 1)
+        )
+        mixture = replace(self.mixture, weights=np.full(_KERNELS, 1 / _KERNELS), means=means, covariances=covariances)
+        estimates = summarised([draws], self.rows, self.model)
+        return replace(self, estimates=estimates, mixture=mixture, effective_size=draws.effective_size)
 
     def marginals(self) -> list[Marginal]:
         """For each estimated parameter but the free scale."""
         warp, found = self.mixture.warp, []
         assert warp
-        for index, parameter in enumerate(self.model.parameters[: self.model.scale_column]):
+        for index, parameter in enumerate(self.model.parameters[: self.model.size]):
             if parameter.name not in self.model.given:
                 low, high = warp.values[index, [0, -1]]
                 logarithmic = bool(low > 0 and (parameter.logarithmic or warp.rank(index, (low + high) / 2) > 0.7))
@@ -131,6 +149,16 @@ class Inspection:
     def fit_in_words(self) -> str:
         quality = "Poor fit" if self.misfit > POOR_FIT else "Fair fit" if self.misfit > 2 else "Good fit"
         return f"{quality}: χ² {self.misfit:.1f}" + (", so the intervals are widened" if self.misfit > 2 else "")
+
+
+def inspect_rows(
+    rows: Rows, model: Model, misfit: float, curve: Callable[[np.ndarray, np.ndarray], Curve]
+) -> Inspection:
+    """For one settled row. `curve` takes the fitted signal and its SD."""
+    posterior, norms = model.invert(rows, LEVELS)
+    mixture = posterior.mixture(0)
+    fitted, sd = (model.as_signals(each * norms[0], rows) for each in mixture.predicted())
+    return Inspection(model, model.estimates(posterior, norms), mixture, curve(fitted, np.abs(sd)), misfit, rows)
 
 
 def _spaced(low: float, high: float, cells: int, logarithmic: bool) -> np.ndarray:

@@ -40,7 +40,9 @@ def pre_and_post(protocol: Gesfidse, values: dict[str, np.ndarray], progress: Pr
 
 def _evaluate(protocol: Gesfidse, values: dict[str, np.ndarray], progress: Progress, powers: np.ndarray) -> np.ndarray:
     """The product of the pre- and the post-contrast signal, each raised to its power."""
-    sizes = np.log2(values["VSI"]) * _SIZES_PER_OCTAVE
+    # Diffusion counts only against the square of the vessels' size.
+    sizes = np.log2(values["VSI"] * np.sqrt(protocol.adc_um2_per_s / values.get("ADC", protocol.adc_um2_per_s)))
+    sizes *= _SIZES_PER_OCTAVE
     span = np.append(sizes, np.log2(Gesfidse.default_ranges["VSI"]) * _SIZES_PER_OCTAVE)
     nodes = range(int(np.floor(span.min())), int(np.ceil(span.max())) + 1)
     series = np.einsum("nc...,c->n...", _series_at(protocol, nodes, progress), powers)
@@ -62,14 +64,19 @@ def _powers(fractions: np.ndarray) -> np.ndarray:
     return fractions[:, None] ** np.arange(1, len(_HIGHER_TERMS) + 2)
 
 
+def known_series(protocol: Gesfidse) -> dict[int, np.ndarray]:
+    """The store of the sizes that have been walked for this protocol."""
+    return _store(protocol.model_dump_json(exclude={"ranges"}))
+
+
 @lru_cache(maxsize=8)
-def _known_series(physics: str) -> dict[int, np.ndarray]:
+def _store(physics: str) -> dict[int, np.ndarray]:
     return {}
 
 
 def _series_at(protocol: Gesfidse, nodes: range, progress: Progress) -> np.ndarray:
     """The series' terms (sizes, pre and post, saturations, echoes, terms); each size is walked once."""
-    known = _known_series(protocol.model_dump_json(exclude={"ranges"}))
+    known = known_series(protocol)
     with _walking:
         if new := [node for node in nodes if node not in known]:
             radii_um = 2 ** (np.array(new) / _SIZES_PER_OCTAVE)

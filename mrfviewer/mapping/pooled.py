@@ -1,0 +1,111 @@
+"""One value for a whole region, or for repeated scans of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.parameters import Parameter
+from mrfviewer.core.progress import Progress, silent
+from mrfviewer.inference.pooling import pooled
+from mrfviewer.mapping.fit import Fit
+from mrfviewer.mapping.model import LEVELS, Estimates, Model, Rows
+from mrfviewer.mapping.refinement import importance_draws, summarised
+from mrfviewer.mapping.statistics import NOT_DETERMINED, UNDETERMINED_SD_RATIO
+from mrfviewer.render.text import number, quantity
+
+# What the correction for the Rician floor leaves, in noise SDs. All voxels share it, so it does not average out.
+_SHARED_ERROR = 0.08
+_LEAST_SCATTER = 1.15
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """`estimates` has one row. `scatter` is the voxels' reduced χ² about their common signal."""
+
+    parameters: tuple[Parameter, ...]
+    estimates: Estimates
+    count: int
+    scatter: float
+    uniform: bool
+
+    def lines(self) -> list[str]:
+        lines = []
+        for index, parameter in enumerate(self.parameters):
+            value, _, low, high, confidence = (float(table[0, index]) for table in self.estimates[:5])
+            verdict = f", {NOT_DETERMINED}" * (1 - confidence > UNDETERMINED_SD_RATIO)
+            lines.append(f"{parameter.name} {quantity(value, parameter.unit)} ({number(low)}–{number(high)}){verdict}")
+        warning = (
+            f"Not uniform: the voxels differ {np.sqrt(self.scatter):.1f} times as much as their noise, so one value "
+            "misdescribes them. Read the median and quartiles instead."
+        )
+        return lines + [warning] * (not self.uniform)
+
+
+def pool(regions: Sequence[tuple[Fit, np.ndarray]], progress: Progress = silent) -> Pooled:
+    """The posterior of parameters that all the sorted voxels of these fits share."""
+    first = regions[0][0]
+    if any(
+        fit.settings.protocol != first.settings.protocol or fit.model.names != first.model.names for fit, _ in regions
+    ):
+        raise InputError("Only scans with the same protocol can be pooled.")
+    groups = [
+        group
+        for fit, voxels in regions
+        for part, model in fit.models.split(voxels)
+        for group in fit.scan.groups(part, model)
+    ]
+    if not groups:
+        raise InputError("No voxel of this region is fitted.")
+    if len({(rows.signals.shape[1], model.protocol) for rows, model in groups}) > 1 or first.model.given:
+        raise InputError("These voxels cannot be pooled: they differ in timing, in given maps, or in missing frames.")
+    model = groups[0][1]
+    settled = [_in_terms_of(model, first.estimator.despiked(rows, own), own) for rows, own in groups]
+    signals, noise = (
+        np.vstack([np.broadcast_to(rows[field], rows.signals.shape) for rows in settled]) for field in (1, 2)
+    )
+    # Each voxel's own scale, or gain, is taken out. A gain's mean over the voxels stays.
+    if model.gllim.free_scale or model.gain_scatter > 0.005:
+        common = (
+            pooled(signals, noise)[0]
+            if model.ratio
+            else np.linalg.svd(signals[:: 1 + len(signals) // 512], full_matrices=False).Vh[0]
+        )
+        weights = common.conj() * noise**-2.0
+        scales = (weights * signals).sum(axis=1, keepdims=True) / (weights * common).sum(axis=1, keepdims=True)
+        scales = (
+            scales
+            if model.gllim.free_scale
+            else np.clip(scales / scales.mean(), 1 - 3 * model.gain_scatter, 1 + 3 * model.gain_scatter)
+        )
+        signals, noise = signals / scales, noise / np.abs(scales)
+    mean, sd, scatter = pooled(signals, noise)
+    chance = 1 + 4 * np.sqrt(2 / max(signals.size - signals.shape[1], 1))
+    shared = _SHARED_ERROR * np.median(noise, axis=0) * first.scan.magnitude
+    row = (
+        groups[0][0]
+        .take(slice(1))
+        ._replace(
+            signals=mean[None], noise=np.hypot(sd * np.sqrt(max(scatter, 1)), np.nan_to_num(shared, posinf=0))[None]
+        )
+    )
+    row = first.estimator.settled(row, model)[0]
+    if model.protocol:
+        # The pooled signal is cleaner than any that the model was sized for.
+        first.models.prepare_simulator(progress)
+        estimates = summarised(importance_draws(row, model, 4000), row, model)
+    else:
+        estimates = model.estimates(*model.invert(row, LEVELS))
+    return Pooled(
+        model.parameters[: model.size], estimates, len(signals), scatter, bool(scatter < max(chance, _LEAST_SCATTER))
+    )
+
+
+def _in_terms_of(model: Model, rows: Rows, own: Model) -> Rows:
+    """Repeated scans may have had models for different noise, and so different subspaces."""
+    ours, theirs = (getattr(each.subspace, "basis", None) for each in (model, own))
+    if own is model or ours is None or theirs is None:
+        return rows
+    signals = rows.signals @ (theirs.T @ ours.conj())
+    return rows._replace(signals=signals if np.iscomplexobj(rows.signals) else signals.real)
