@@ -38,3 +38,49 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def decay(tmp_path):
+    """A simulated spin-echo series, with its protocol beside it. T2 is 50 ms where x < 12, and 100 ms elsewhere."""
+    import numpy as np
+
+    from mrfviewer.core.volume import Volume
+    from mrfviewer.io import nifti
+
+    times = np.arange(1, 13) * 12.0
+    t2 = np.where(np.indices((24, 24, 3))[0] < 12, 50, 100)[..., None]
+    signal = 100 * np.exp(-times / t2) + np.random.default_rng(0).normal(0, 0.5, (24, 24, 3, 12))
+    path = tmp_path / "scans é" / "Doe_Jane.nii.gz"
+    path.parent.mkdir()
+    nifti.write(path, Volume(np.abs(signal).astype(np.float32), np.eye(4), simulated=True), {})
+    path.with_name("Doe_Jane.toml").write_text(f'sequence = "spin_echo"\necho_times_ms = {times.tolist()}\n')
+    return path
+
+
+@pytest.fixture(params=["grids", "echoes", "times", "3-D", "NaN", "cut"])
+def bad_pair(request, tmp_path):
+    """Scans after and before contrast that cannot be fitted, and words that the message must hold."""
+    import json
+
+    import nibabel as nib
+    import numpy as np
+
+    good = 100 * np.exp(-np.arange(32) / 30) * np.random.default_rng(0).uniform(0.9, 1, (12, 12, 2, 32))
+    scans, cause = {
+        "grids": ((good[:8], good), "different grids"),
+        "echoes": ((good[..., :30], good), "unequal numbers of echoes"),
+        "times": ((good, good), "no echo times"),
+        "3-D": ((good[..., 0], good[..., 0]), "3-D image"),
+        "NaN": ((good * np.nan, good), "no signal"),
+        "cut": ((good, good), "cannot be read|cut short"),
+    }[request.param]
+    paths = tmp_path / "bad_post.nii.gz", tmp_path / "bad_pre.nii.gz"
+    for path, values in zip(paths, scans, strict=True):
+        nib.save(nib.Nifti1Image(values.astype(np.float32), np.eye(4)), path)
+        if cause != "no echo times" and values.ndim > 3:
+            times = 0.0033 * np.arange(1, values.shape[3] + 1)
+            path.with_name(path.name.replace("nii.gz", "json")).write_text(json.dumps({"EchoTime": times.tolist()}))
+    if request.param == "cut":
+        paths[0].write_bytes(paths[0].read_bytes()[:9000])
+    return *paths, cause

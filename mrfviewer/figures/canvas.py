@@ -92,9 +92,10 @@ def _cursor(painter: QPainter, tile: Tile) -> None:
 
 def _sides(painter: QPainter, tile: Tile) -> None:
     area, (x, y) = tile.area, (tile.area.center().x(), tile.area.center().y())
-    # The labels keep to the picture where the tile is wider than it.
-    half = min(area.width() / 2 - 8, tile.scene.extent_mm(tile.plane)[0] * tile.pixels_per_mm / 2 + 9)
-    places = (x - half, y), (x + half, y), (x, area.top() + 8), (x, area.bottom() - 8)
+    # The labels keep to the picture where the tile is larger than it.
+    reach = tile.scene.extent_mm(tile.plane) * tile.pixels_per_mm / 2 + 9
+    wide, high = np.minimum(reach, (area.width() / 2 - 8, area.height() / 2 - 8)).tolist()
+    places = (x - wide, y), (x + wide, y), (x, y - high), (x, y + high)
     for label, (across, down) in zip(tile.plane.edges, places, strict=False):
         box, sideways = QRectF(across - 9, down - 7, 18, 14), label in "RL"
         if sideways or area.height() >= LABELLED_HEIGHT:

@@ -32,6 +32,7 @@ from mrfviewer.gui.theme import label
 WORKSPACES = {
     "Maps": "maps.panel.MapsPanel",
     "Mask design": "design.panel.DesignPanel",
+    "Mask to maps": "mask_maps.panel.MaskMapsPanel",
     "Study": "study.StudyPanel",
 }
 _MENUS = ("File", "Edit", "View", "Fit", "Regions", "Help")

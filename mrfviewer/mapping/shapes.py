@@ -98,7 +98,8 @@ def _midline_reflection(anatomy: Volume, axis: int) -> Callable[[np.ndarray], np
         return float(np.abs(image[tuple(points)] - opposite).mean())
 
     simplex = np.vstack([np.zeros(1 + len(tilts)), 3 * np.eye(1 + len(tilts))])
-    best = optimize.minimize(
-        asymmetry, simplex[0], method="Nelder-Mead", options={"initial_simplex": simplex, "xatol": 0.1}
-    )
+    # A lesion must not draw the plane far from the middle of the head, or turn it by more than about 30°.
+    bounds = [(-3 - grid[axis] / 10, 3 + grid[axis] / 10), *[(-30, 30)] * len(tilts)]
+    options = {"initial_simplex": simplex, "xatol": 0.1}
+    best = optimize.minimize(asymmetry, simplex[0], method="Nelder-Mead", bounds=bounds, options=options)
     return lambda voxels: reflect(voxels, best.x)

@@ -1,0 +1,61 @@
+"""Makes the pictures in docs/images from the real window on the demo: python docs/screenshots.py"""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QImage
+from PyQt6.QtTest import QTest
+from PyQt6.QtWidgets import QApplication
+
+from mrfviewer.gui.theme import apply_theme
+from mrfviewer.gui.window import MainWindow
+
+IMAGES = Path(__file__).parent / "images"
+
+
+def settle(window: MainWindow) -> None:
+    """Wait until nothing has run for a second."""
+    quiet = 0
+    while quiet < 10:
+        QTest.qWait(100)
+        quiet = 0 if window.jobs.long.busy or window.jobs.quick.busy else quiet + 1
+
+
+def save(window: MainWindow, name: str) -> None:
+    settle(window)
+    IMAGES.mkdir(exist_ok=True)
+    window.grab().toImage().convertToFormat(QImage.Format.Format_RGB888).save(str(IMAGES / name), "PNG", 0)
+
+
+def point_at_the_tumour(window: MainWindow) -> None:
+    """Its rim has both much blood and a long T2."""
+    session = window.maps.session
+    assert session.reading and session.scene
+    index, (vascular, relaxation) = session.scene.cursor[2], session.reading.maps
+    blood, t2 = vascular["BVf"][..., index], relaxation["T2"][..., index]
+    rim = np.argwhere((blood > 7) & (blood < 12) & (t2 > 100) & (t2 < 200))
+    session.move_cursor((*rim[len(rim) // 2], index))
+
+
+def main() -> None:
+    application = QApplication([])
+    apply_theme(application)
+    window = MainWindow()
+    window.setWindowFlag(Qt.WindowType.FramelessWindowHint)
+    window.setFixedSize(1366, 768)
+    window.show()
+    window.start([])
+    settle(window)
+    point_at_the_tumour(window)
+    save(window, "maps.png")
+    window.show_workspace("Mask design")
+    save(window, "mask-design.png")
+    window.jobs.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as os.environ["MRFVIEWER_STATE"]:
+        main()
