@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mrfviewer import __version__
-from mrfviewer.cli import files, maps, masks, models, study
+from mrfviewer.cli import files, maps, mask_maps, masks, models, study
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(files.commands)
@@ -13,6 +13,7 @@ app.add_typer(maps.commands)
 app.add_typer(models.commands)
 app.add_typer(study.commands)
 app.add_typer(masks.commands)
+app.add_typer(mask_maps.commands)
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

@@ -7,6 +7,8 @@ import numpy as np
 from mrfviewer.core.errors import InputError
 
 MAX_RANK = 14
+# k-space is given in units that make the noise SD 1 in its real and its imaginary part.
+NOISE_POWER = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ def signal_basis(kspace: np.ndarray) -> np.ndarray:
     samples = np.moveaxis(kspace, -2, 0).reshape(kspace.shape[-2], -1).astype(complex)
     powers, curves = np.linalg.eigh(samples @ samples.conj().T / samples.shape[1])
     # The largest eigenvalue of noise alone (Marchenko and Pastur 1967).
-    edge = 2 * (1 + np.sqrt(samples.shape[0] / samples.shape[1])) ** 2
+    edge = NOISE_POWER * (1 + np.sqrt(samples.shape[0] / samples.shape[1])) ** 2
     rank = np.clip(np.count_nonzero(powers > edge), 1, MAX_RANK)
     return curves[:, ::-1][:, :rank].astype(np.complex64)
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import fft, ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
-from mrfviewer.kspace.frames import FrameSampling, differences, differences_adjoint, shared_lines
+from mrfviewer.kspace.frames import NOISE_POWER, FrameSampling, differences, differences_adjoint, shared_lines
 
-_ROUNDS, _ITERATIONS = 4, 10
+_ROUNDS, _ITERATIONS = 6, 6
 # Only the strongest curves are measured well enough to say where the edges are.
 _EDGE_CURVES = 4
 _LEAST_SCALE = 0.03
@@ -39,11 +39,11 @@ def reconstruct_frames(
     """
     sampling, random = FrameSampling(fft.ifftshift(lines, 1), basis), np.random.default_rng(seed)
     kspace = fft.ifftshift(kspace, _PLANE).astype(np.complex64, copy=False)
-    normal, data = sampling.normal().astype(complex) / 2, sampling.adjoint(kspace) / 2
+    normal, data = sampling.normal().astype(complex) / NOISE_POWER, sampling.adjoint(kspace) / NOISE_POWER
     rows, rank, cols = data.shape
     roughness = _step_power(rows)[:, None, None] + _step_power(cols)
     shared = shared_lines(sampling.lines)
-    covariance = _covariance(data[shared] * 2 * np.sqrt(roughness[shared])) / 4
+    covariance = _covariance(data[shared] * NOISE_POWER * np.sqrt(roughness[shared])) / 4
     scales, mean = np.ones((rows, 1, cols), np.float32), None
     for _ in range(_ROUNDS):
         posterior = _Posterior(normal, covariance, scales, roughness)

@@ -1,0 +1,1 @@
+"""The Mask to maps workspace."""

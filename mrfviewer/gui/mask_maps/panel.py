@@ -1,0 +1,176 @@
+"""The Mask to maps workspace: what undersampling the open scan would do to its maps."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtGui import QShowEvent
+from PyQt6.QtWidgets import QDoubleSpinBox, QHBoxLayout, QVBoxLayout, QWidget
+
+from mrfviewer.core.progress import Progress
+from mrfviewer.figures.scene import Scene
+from mrfviewer.gui.actions import Action
+from mrfviewer.gui.dialogs import Combo, Table, button, choose_folder
+from mrfviewer.gui.jobs import Jobs
+from mrfviewer.gui.mask_maps.board import Board
+from mrfviewer.gui.theme import label
+from mrfviewer.mapping.layers import tissue_bounds
+from mrfviewer.mapping.maps import Maps
+from mrfviewer.render.view import View
+from mrfviewer.study import mask_maps_results as results
+from mrfviewer.study.mask_maps import SAME_SCAN_NOTE, Trial, compare_masks
+from mrfviewer.study.mask_maps_scan import SIMULATED_NOTE, FullScan
+from mrfviewer.study.scan_files import ScanFiles
+
+if TYPE_CHECKING:
+    from mrfviewer.gui.window import MainWindow
+
+_JOB = "mask to maps"
+_DETAILS = {"error": "Error", "width": "90 % interval", "confidence": "Confidence"}
+
+
+class MaskMapsPanel(QWidget):
+    status = pyqtSignal(str)
+    gestures = (("Click", "Read a voxel in every map"), ("Wheel, ↑ ↓", "Change the slice"))
+
+    def __init__(self, jobs: Jobs) -> None:
+        super().__init__()
+        self._jobs, self._view = jobs, View()
+        self.full: Maps | None = None
+        self.trials: list[Trial] = []
+        self._files: list[ScanFiles] = []
+        self.scan = Combo({}, "Which of the scans open in Maps to undersample.", self._clear)
+        self.axis = Combo({}, "The direction in which lines are left out.", self._clear)
+        self.acceleration = QDoubleSpinBox(decimals=1, minimum=1, maximum=32, value=4, suffix=" ×")  # type: ignore[call-overload]
+        self.acceleration.setToolTip("How many times fewer lines each frame samples.")
+        self.parameter = Combo({}, "The map to compare.", self._show)
+        self.detail = Combo(_DETAILS, "What the lower row shows. The error is against all samples.", self._show)
+        self.compare = button("Compare masks", "Undersample with each mask, reconstruct and fit.", self.run)
+        self.compare.setProperty("role", "primary")
+        self.export = button("Export…", "Write every mask's maps and its lines to a folder.", self._choose_output)
+        self.notes, self.board = label("", "warning", wrap=True), Board()
+        self.table = Table(list(results.HEADINGS), list(results.HEADINGS.values()))
+        self.table.setFixedSize(720, 136)
+        self._lay_out()
+
+    def attach(self, window: "MainWindow") -> None:
+        self._window = window
+        window.maps.session.maps_changed.connect(self._follow_scans)
+        self._follow_scans()
+        self._clear()
+
+    def menu_actions(self) -> list[Action]:
+        buttons = (("File", self.export, "Ctrl+E"), ("Fit", self.compare, "Ctrl+Return"))
+        return [Action(menu, each.text(), each.click, key, each.toolTip()) for menu, each, key in buttons]
+
+    def may_close(self) -> bool:
+        return True
+
+    def open(self, paths: list[Path]) -> None:
+        self._window.show_workspace("Maps").open(paths)
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        """The maps keep the sides that the user has chosen in Maps."""
+        sides = self._window.maps.session.view.model_dump(include={"radiological", "quadruped", "orientation"})
+        self._view = self._view.model_copy(update=sides)
+        self._show()
+
+    def run(self) -> None:
+        if self.scan.value is None:
+            return
+        library, files = self._window.maps.session.library, self._files[self.scan.value]
+        axis, acceleration = self.axis.value, self.acceleration.value()
+        own, about_own = self._own_lines(library.volume(files.series).grid[axis])
+
+        def work(progress: Progress) -> Iterator[FullScan | Trial]:
+            yield (scan := FullScan(library.case(files), axis, progress))
+            yield from compare_masks(scan, acceleration, own, progress=progress)
+
+        def arrived(result: FullScan | Trial) -> None:
+            if isinstance(result, Trial):
+                self.trials.append(result)
+            else:
+                self.full, self.trials = result.maps, []
+                self.parameter.offer({name: name for name in results.shown_names(result.maps)})
+                notes = [*result.maps.warnings, *[SIMULATED_NOTE] * result.simulated, SAME_SCAN_NOTE, about_own]
+                self.notes.setText(" ".join(notes))
+            self._show()
+
+        self._jobs.long.submit(_JOB, work, arrived)
+
+    def export_to(self, folder: Path) -> None:
+        if full := self.full:
+            trials = list(self.trials)
+            self._jobs.long.submit(
+                (_JOB, folder),
+                lambda progress: results.save(full, trials, folder, progress),
+                lambda _: self.status.emit(f"Wrote the maps and the masks to {folder}."),
+            )
+
+    def _lay_out(self) -> None:
+        top, bottom, layout = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
+        for text, control in (("Scan", self.scan), ("Phase encode", self.axis), ("Acceleration", self.acceleration)):
+            top.addWidget(label(text, "muted"))
+            top.addWidget(control)
+        top.addWidget(self.compare)
+        top.addStretch()
+        for widget in (label("Map", "muted"), self.parameter, label("Below", "muted"), self.detail, self.export):
+            top.addWidget(widget)
+        for combo in (self.scan, self.axis, self.parameter):
+            combo.setSizeAdjustPolicy(Combo.SizeAdjustPolicy.AdjustToContents)
+        bottom.addWidget(self.table)
+        bottom.addWidget(self.notes, 1)
+        layout.addLayout(top)
+        layout.addWidget(self.board, 1)
+        layout.addLayout(bottom)
+
+    def _own_lines(self, rows: int) -> tuple[np.ndarray | None, str]:
+        """The mask in Mask design, at the same spatial frequencies, and what to say of it."""
+        design = self._window.panels.get("Mask design")
+        if not (design and design.session and design.draft.lines):
+            return None, "A mask made in Mask design is compared too."
+        lines = np.isin(np.arange(rows) - rows // 2, np.array(design.draft.lines) - design.session.size // 2)
+        if design.session.size == rows:
+            return lines, ""
+        return lines, f"Your mask is for {design.session.size} lines; it is centred on this scan's {rows}."
+
+    def _follow_scans(self) -> None:
+        """Results go as soon as the scans or their settings change, so that none is read as the new ones'."""
+        reading = self._window.maps.session.reading
+        scans = reading.scans if reading else []
+        self.scan.offer({index: scan.title for index, scan in enumerate(scans)})
+        if (files := [scan.files for scan in scans]) != self._files:
+            self._files, self._view.cursor = files, None
+            self._clear()
+
+    def _clear(self, _: object = None) -> None:
+        self._jobs.long.cancel(_JOB)
+        self.full, self.trials = None, []
+        self.notes.clear()
+        if self._files:
+            grid = self._window.maps.session.library.volume(self._files[self.scan.value].series).grid
+            self.axis.offer({axis: f"{name} axis, {grid[axis]} lines" for axis, name in enumerate(("First", "Second"))})
+        self._show()
+
+    def _show(self, _: object = None) -> None:
+        self.compare.setEnabled(bool(self._files))
+        self.export.setEnabled(bool(self.trials))
+        self.parameter.setEnabled(bool(self.full))
+        self.board.scenes, self.board.masks = [], [trial.lines for trial in self.trials]
+        self.board.hint = (
+            "Compare masks shows what a faster acquisition would do to this scan's maps."
+            if self._files
+            else "Open a fully sampled fingerprinting scan in Maps first."
+        )
+        if full := self.full:
+            rows = results.layers(full, self.trials, self.parameter.value, self.detail.value)
+            bounds = tissue_bounds(full.reference.data)
+            self.board.scenes = [Scene(full.reference, layers, self._view, bounds) for layers in rows]
+        self.table.fill(results.table(full, self.trials, self.parameter.value) if full else [])
+        self.board.update()
+
+    def _choose_output(self) -> None:
+        if folder := choose_folder(self, "The folder for the maps and the masks"):
+            self.export_to(folder)

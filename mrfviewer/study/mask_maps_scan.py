@@ -1,0 +1,94 @@
+"""A fitted scan as the k-space that a scanner would have sampled, and images put back into its form."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.parallel import run
+from mrfviewer.core.progress import Progress, silent
+from mrfviewer.core.volume import Volume
+from mrfviewer.kspace.fourier import to_kspace
+from mrfviewer.kspace.measurement import check_image_shape
+from mrfviewer.mapping.case import Case, Noise
+from mrfviewer.mapping.fit import Fit
+from mrfviewer.mapping.scan import is_magnitude
+from mrfviewer.sampling.images import with_phase_and_noise
+
+SIMULATED_NOTE = (
+    "k-space is simulated from images without phase: one smooth phase for all frames was added, and noise where "
+    "they are empty. An acquisition may do worse."
+)
+
+
+class FullScan:
+    """`kspace` is (slices, rows, frames, cols), in noise SDs; a pair's frames are those of both scans.
+
+    Rows are the phase-encode lines, along the scan's axis `phase_axis`. `maps` are those of all samples.
+    """
+
+    def __init__(self, case: Case, phase_axis: int = 0, progress: Progress = silent) -> None:
+        if phase_axis not in (0, 1):
+            raise InputError(f"The phase-encode axis must be 0 or 1, not {phase_axis}.")
+        check_image_shape(case.series.name, case.series.grid[:2])
+        self.case, self.phase_axis = replace(case, method="gllim"), phase_axis
+        self._order = (2, phase_axis, 3, 1 - phase_axis)
+        fit = Fit(self.case, progress)
+        expansion = fit.model.expansion
+        if case.basis is not None or (expansion is not None and len(expansion) != case.series.data.shape[-1]):
+            raise InputError(f"{case.series.name} holds subspace coefficients; masks apply to the acquired frames.")
+        self.maps = fit.finish(progress)
+        self._noise = np.atleast_1d(fit.scan.record["NoiseSD"]).tolist()
+        if fit.scan.reference is not case.series:
+            self.case = replace(self.case, pre=case.series, series=fit.scan.reference)
+        self._series = [each.data.reshape(*each.grid, -1).transpose(self._order) for each in self.case.volumes]
+        self._magnitude = [is_magnitude(each) for each in self._series]
+        self.simulated = not all(map(np.iscomplexobj, self._series))
+        slices, self.rows, frames, cols = self._series[0].shape
+        self.frames = frames * len(self._series)
+        self.kspace = np.empty((slices, self.rows, self.frames, cols), np.complex64)
+        run(self._transform, range(slices), progress, "Computing k-space")
+
+    def case_of(self, images: np.ndarray, missing: float = 0) -> Case:
+        """The same case with other `images`, laid out as `kspace` is, to be fitted in the same voxels.
+
+        They lack the noise of the `missing` share of samples, so magnitudes get that part of their floor back,
+        for the fit to take off with the rest.
+        """
+        volumes = []
+        for index, part in enumerate(np.split(images, len(self._series), axis=2)):
+            values = np.sqrt(np.abs(part) ** 2 + np.float32(missing)) if self._magnitude[index] else part
+            values = values * np.float32(self._noise[index])
+            values[~np.isfinite(self._series[index])] = np.nan
+            volumes.append(replace(self.case.volumes[index], data=values.transpose(np.argsort(self._order))))
+        fitted = Volume(np.isfinite(self.maps.misfit).astype(np.uint8), self.case.series.affine, "The fitted tissue")
+        # A reconstruction looks cleaner than it is, so its noise is stated, not measured.
+        noise = Noise(*self._noise[::-1], floor=any(self._magnitude))
+        return replace(
+            self.case, series=volumes[-1], pre=volumes[0] if self.case.pre else None, mask=fitted, noise=noise
+        )
+
+    def _transform(self, index: int) -> None:
+        parts = [self._as_scanned(scan, index) for scan in range(len(self._series))]
+        self.kspace[index] = to_kspace(np.concatenate(parts, axis=1), (0, 2))
+
+    def _as_scanned(self, scan: int, index: int) -> np.ndarray:
+        """One slice of complex images. Magnitudes stay just as they are, so that all samples give `maps` again."""
+        images = self._series[scan][index] * np.float32(1 / self._noise[scan])
+        empty = ~np.isfinite(images) | (images == 0).all(axis=1, keepdims=True)
+        if np.iscomplexobj(images) and not empty.any():
+            return images
+        random = np.random.default_rng((scan, index))
+        noise = random.standard_normal((*images.shape, 2), np.float32).view(np.complex64)[..., 0]
+        images = np.where(empty, 0, images)
+        if not np.iscomplexobj(images):
+            if self._magnitude[scan]:
+                # The weaker the signal beneath a magnitude, the more of its phase is noise.
+                signal = np.sqrt(np.maximum(ndimage.uniform_filter1d(images**2, 3, axis=1) - 2, 0))
+                images = images * np.sign(signal + noise)
+            else:
+                images = images + 1j * noise.imag
+            phase = np.sign(with_phase_and_noise(np.ones(images.shape[::2]), index))
+            images *= phase.astype(np.complex64)[:, None]
+        return np.where(empty, noise, images)
