@@ -82,7 +82,7 @@ def mask_maps(
         note(message)
     for name in results.shown_names(scan.maps):
         for cells in [[name, *list(results.HEADINGS)[1:]], *results.table(scan.maps, trials, name), []]:
-            print("".join(f"{cell:<15}" for cell in cells).rstrip())
+            print("".join(f"{cell:<16}" for cell in cells).rstrip())
     print(f"Wrote the maps and the masks to {output}.")
 
 

@@ -42,6 +42,12 @@ def shared_lines(lines: np.ndarray) -> np.ndarray:
     return shared
 
 
+def scaled_lines(lines: np.ndarray, rows: int) -> np.ndarray:
+    """Boolean `lines` for another number of rows, just as dense in each part of k-space."""
+    before = np.interp(np.linspace(0, len(lines), rows + 1), np.arange(len(lines) + 1), [0, *np.cumsum(lines)])
+    return np.diff(np.floor(before * rows / len(lines) + 0.501)) > 0
+
+
 def signal_basis(kspace: np.ndarray) -> np.ndarray:
     """The orthonormal curves (frames, rank) that stand above the noise, whose SD is 1 in each part.
 

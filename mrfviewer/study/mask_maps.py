@@ -128,6 +128,11 @@ def score(maps: Maps, name: str, reference: np.ndarray) -> Score:
     return Score(*map(float, (np.median(errors), np.sqrt(np.mean(errors**2)), np.median(high - low), held.mean())))
 
 
+def holds_centre(lines: np.ndarray) -> bool:
+    """Whether every frame shares a central line, from which the reconstruction learns."""
+    return bool(np.atleast_2d(lines)[:, centre_out(lines.shape[-1])[:_CENTRE_LINES]].all(axis=0).any())
+
+
 def _for_each_frame(scan: FullScan, name: str, lines: np.ndarray) -> np.ndarray:
     if lines.shape not in ((scan.rows,), (scan.frames, scan.rows)):
         raise InputError(
@@ -136,7 +141,7 @@ def _for_each_frame(scan: FullScan, name: str, lines: np.ndarray) -> np.ndarray:
     if not np.isin(lines, (0, 1)).all():
         raise InputError(f"{name} must hold only zeros and ones.")
     lines = np.broadcast_to(lines.astype(bool), (scan.frames, scan.rows))
-    if not lines[:, centre_out(scan.rows)[:_CENTRE_LINES]].all(axis=0).any():
+    if not holds_centre(lines):
         raise InputError(f"{name} must sample one of the {_CENTRE_LINES} central lines in every frame.")
     return lines
 

@@ -20,8 +20,8 @@ HEADINGS = {
     "Lines a frame": "Phase-encode lines in each frame, and the acceleration.",
     "Median error": "The typical voxel's difference from the fully sampled map.",
     "RMS error": "The same as a root mean square, in which large errors count for more.",
-    "90 % interval": "The typical width of a voxel's interval, with the reconstruction's error.",
-    "Holds the full estimate": "The share of voxels whose interval holds the fully sampled estimate.",
+    "90 % width": "The typical width of a voxel's interval, with the reconstruction's error.",
+    "Holds reference": "The share of voxels whose interval holds the fully sampled estimate.",
 }
 
 
@@ -40,7 +40,13 @@ def layers(full: Maps, trials: Sequence[Trial], name: str, detail: str) -> tuple
 
     def below(maps: Maps) -> Layer:
         title, unit, colours, window, values = {
-            "error": ("Error", first.parameter.unit, "crameri:berlin", (-span / 5, span / 5), maps[name] - full[name]),
+            "error": (
+                "Error",
+                first.parameter.unit,
+                "crameri:berlin",
+                (-span / 10, span / 10),
+                maps[name] - full[name],
+            ),
             "width": (
                 "90 % width",
                 first.parameter.unit,

@@ -30,10 +30,12 @@ def cropped_rats(phase_axis):
 
 def rat_errors(phase_axis):
     scans = cropped_rats(phase_axis)
-    budget = budget_for(scans[DAYS[0]], 4)
+    budget, held = budget_for(scans[DAYS[0]], 4), []
 
     def errors(day, lines):
-        return np.array(score(try_mask(scans[day], "", lines).maps, "BVf", scans[day].maps["BVf"])[:2])
+        found = score(try_mask(scans[day], "", lines).maps, "BVf", scans[day].maps["BVf"])
+        held.append(found.coverage)
+        return np.array(found[:2])
 
     print(f"Rat, {budget} of {scans[DAYS[0]].rows} lines on axis {phase_axis}: BVf error in points, (median, RMS)")
     random = {
@@ -48,6 +50,7 @@ def rat_errors(phase_axis):
             f"  {day}, designed on {other}: {own.round(2)}; {(own / random[day]).round(2)} of random, "
             f"{(own / low[day]).round(2)} of low-pass"
         )
+    print(f"  The intervals hold the fully sampled BVf in {min(held):.0%} to {max(held):.0%} of the voxels")
 
 
 def demo_coverage():

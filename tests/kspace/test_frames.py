@@ -3,7 +3,14 @@ import pytest
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.kspace.fourier import to_image, to_kspace
-from mrfviewer.kspace.frames import FrameSampling, differences, differences_adjoint, shared_lines, signal_basis
+from mrfviewer.kspace.frames import (
+    FrameSampling,
+    differences,
+    differences_adjoint,
+    scaled_lines,
+    shared_lines,
+    signal_basis,
+)
 from mrfviewer.kspace.frames_design import design_frames
 from mrfviewer.kspace.frames_reconstruction import reconstruct_frames
 
@@ -83,6 +90,15 @@ def test_a_design_keeps_the_budget_and_wins_on_another_scan():
     assert (lines.sum(axis=1) == 8).all()
     low_pass = np.broadcast_to(np.abs(np.arange(ROWS) - ROWS // 2 + 0.5) < 4, lines.shape)
     assert error(kspace, lines) < min(error(kspace, random_lines(8)), 0.5 * error(kspace, low_pass))
+
+
+@pytest.mark.parametrize("rows", [30, 64, 128])
+def test_scaled_lines_keep_the_acceleration_and_the_centre(rows):
+    lines = (np.abs(np.arange(64) - 32) < 5) | (np.arange(64) % 8 == 0)
+    scaled = scaled_lines(lines, rows)
+    assert scaled.sum() == round(lines.mean() * rows)
+    assert scaled[rows // 2]
+    assert rows != 64 or (scaled == lines).all()
 
 
 def test_masks_without_a_common_line_are_refused():

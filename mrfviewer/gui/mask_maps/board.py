@@ -1,30 +1,33 @@
-"""Two linked rows of pictures: one map under each mask, and its error or uncertainty."""
+"""A column for each mask: its lines, one map, that map's error or uncertainty, and its scores."""
 
 import numpy as np
-from PyQt6.QtCore import QRectF, Qt
-from PyQt6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
+from PyQt6.QtCore import QEvent, QRectF, Qt
+from PyQt6.QtGui import QColor, QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
 from PyQt6.QtWidgets import QWidget
 
 from mrfviewer.figures.canvas import paint_scene
-from mrfviewer.figures.drawing import CENTRE, draw_argb, write
+from mrfviewer.figures.drawing import CENTRE, RIGHT, draw_argb, write
 from mrfviewer.figures.scene import Scene, Tile, arrange
 from mrfviewer.render import palette
+from mrfviewer.study.mask_maps_results import HEADINGS
 
 _WHEEL_NOTCH = 120
-_STRIP, _STRIP_HEADER = 74, 20
+_STRIP, _LINE = 52, 15
+_SCORES = (len(HEADINGS) - 1) * _LINE + 6
 
 
 class Board(QWidget):
-    """`scenes` share one view. `masks` (frames, rows) belong to the columns after the first."""
+    """`scenes` share one view. Each column has its `masks` (frames, rows) and its `scores`, under `HEADINGS`."""
 
     def __init__(self) -> None:
         super().__init__()
         self.scenes: list[Scene] = []
         self.masks: list[np.ndarray] = []
+        self.scores: list[list[str]] = []
         self.hint = ""
         self._wheel = 0
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setMinimumSize(480, 320)
+        self.setMinimumSize(480, 400)
 
     def tiles(self) -> list[Tile]:
         return [tile for scene, box in zip(self.scenes, self._boxes(), strict=False) for tile in arrange(scene, box)]
@@ -35,12 +38,21 @@ class Board(QWidget):
             if not self.scenes:
                 write(painter, QRectF(self.rect()), self.hint, palette.MUTED, CENTRE, 15)
                 return
-            above, _ = (paint_scene(painter, *each) for each in zip(self.scenes, self._boxes(), strict=True))
-            width = (self.width() - 12) / len(above)
-            for column, lines in enumerate([np.ones((1, 1), bool), *self.masks]):
-                box = QRectF(6 + column * width + 11, _STRIP_HEADER, width - 22, _STRIP - _STRIP_HEADER - 2)
-                write(painter, QRectF(box.left(), 2, box.width(), 16), "Lines ↕ in each frame →", palette.MUTED)
+            for scene, box in zip(self.scenes, self._boxes(), strict=True):
+                paint_scene(painter, scene, box)
+            width = (self.width() - 12) / len(self.masks)
+            for column, (lines, scores) in enumerate(zip(self.masks, self.scores, strict=True)):
+                box = QRectF(17 + column * width, 6, width - 22, _STRIP - 8)
                 self._paint_mask(painter, box, lines)
+                for row, (heading, text) in enumerate(zip(list(HEADINGS)[1:], scores[1:], strict=True)):
+                    line = QRectF(box.left(), self.height() - _SCORES + row * _LINE, min(box.width(), 240), _LINE)
+                    used = write(painter, line, text, align=RIGHT)
+                    write(painter, line.adjusted(0, 0, -used - 4, 0), heading, palette.MUTED)
+
+    def event(self, event: QEvent | None) -> bool:
+        if isinstance(event, QHelpEvent):
+            self.setToolTip(self._tip(event.y()) if self.scenes else "")
+        return super().event(event)
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
         assert event
@@ -63,8 +75,14 @@ class Board(QWidget):
         else:
             super().keyPressEvent(event)
 
+    def _tip(self, y: int) -> str:
+        if y < _STRIP:
+            return "The sampled lines: frames run to the right, and the centre of k-space is half way down."
+        row = (y - self.height() + _SCORES) // _LINE
+        return dict(enumerate(list(HEADINGS.values())[1:])).get(row, "")
+
     def _boxes(self) -> list[QRectF]:
-        height = (self.height() - _STRIP) / 2
+        height = (self.height() - _STRIP - _SCORES) / 2
         return [QRectF(0, _STRIP + row * height, self.width(), height) for row in range(2)]
 
     def _paint_mask(self, painter: QPainter, box: QRectF, lines: np.ndarray) -> None:

@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtGui import QShowEvent
-from PyQt6.QtWidgets import QDoubleSpinBox, QHBoxLayout, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QDoubleSpinBox, QFormLayout, QHBoxLayout, QWidget
 
 from mrfviewer.core.progress import Progress
 from mrfviewer.figures.scene import Scene
 from mrfviewer.gui.actions import Action
-from mrfviewer.gui.dialogs import Combo, Table, button, choose_folder
+from mrfviewer.gui.dialogs import Combo, button, choose_folder
 from mrfviewer.gui.jobs import Jobs
 from mrfviewer.gui.mask_maps.board import Board
 from mrfviewer.gui.theme import label
+from mrfviewer.kspace.frames import scaled_lines
 from mrfviewer.mapping.layers import tissue_bounds
 from mrfviewer.mapping.maps import Maps
+from mrfviewer.render.planes import Plane
 from mrfviewer.render.view import View
 from mrfviewer.study import mask_maps_results as results
-from mrfviewer.study.mask_maps import SAME_SCAN_NOTE, Trial, compare_masks
+from mrfviewer.study.mask_maps import SAME_SCAN_NOTE, Trial, compare_masks, holds_centre
 from mrfviewer.study.mask_maps_scan import SIMULATED_NOTE, FullScan
 from mrfviewer.study.scan_files import ScanFiles
 
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from mrfviewer.gui.window import MainWindow
 
 _JOB = "mask to maps"
-_DETAILS = {"error": "Error", "width": "90 % interval", "confidence": "Confidence"}
+_DETAILS = {"error": "Error", "width": "90 % width", "confidence": "Confidence"}
 
 
 class MaskMapsPanel(QWidget):
@@ -51,8 +53,6 @@ class MaskMapsPanel(QWidget):
         self.compare.setProperty("role", "primary")
         self.export = button("Export…", "Write every mask's maps and its lines to a folder.", self._choose_output)
         self.notes, self.board = label("", "warning", wrap=True), Board()
-        self.table = Table(list(results.HEADINGS), list(results.HEADINGS.values()))
-        self.table.setFixedSize(720, 136)
         self._lay_out()
 
     def attach(self, window: "MainWindow") -> None:
@@ -95,7 +95,7 @@ class MaskMapsPanel(QWidget):
                 self.full, self.trials = result.maps, []
                 self.parameter.offer({name: name for name in results.shown_names(result.maps)})
                 notes = [*result.maps.warnings, *[SIMULATED_NOTE] * result.simulated, SAME_SCAN_NOTE, about_own]
-                self.notes.setText(" ".join(notes))
+                self.notes.setText("\n\n".join(filter(None, notes)))
             self._show()
 
         self._jobs.long.submit(_JOB, work, arrived)
@@ -110,31 +110,33 @@ class MaskMapsPanel(QWidget):
             )
 
     def _lay_out(self) -> None:
-        top, bottom, layout = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
-        for text, control in (("Scan", self.scan), ("Phase encode", self.axis), ("Acceleration", self.acceleration)):
-            top.addWidget(label(text, "muted"))
-            top.addWidget(control)
-        top.addWidget(self.compare)
-        top.addStretch()
-        for widget in (label("Map", "muted"), self.parameter, label("Below", "muted"), self.detail, self.export):
-            top.addWidget(widget)
-        for combo in (self.scan, self.axis, self.parameter):
-            combo.setSizeAdjustPolicy(Combo.SizeAdjustPolicy.AdjustToContents)
-        bottom.addWidget(self.table)
-        bottom.addWidget(self.notes, 1)
-        layout.addLayout(top)
+        side, layout = QWidget(), QHBoxLayout(self)
+        side.setFixedWidth(230)
+        form = QFormLayout(side)
+        form.setContentsMargins(0, 0, 0, 0)
+        form.addRow(label("UNDERSAMPLE", "heading"))
+        form.addRow("Scan", self.scan)
+        form.addRow("Phase encode", self.axis)
+        form.addRow("Acceleration", self.acceleration)
+        form.addRow(self.compare)
+        form.addRow(label("SHOW", "heading"))
+        form.addRow("Map", self.parameter)
+        form.addRow("Below it", self.detail)
+        form.addRow(self.export)
+        form.addRow(self.notes)
+        layout.addWidget(side)
         layout.addWidget(self.board, 1)
-        layout.addLayout(bottom)
 
     def _own_lines(self, rows: int) -> tuple[np.ndarray | None, str]:
-        """The mask in Mask design, at the same spatial frequencies, and what to say of it."""
+        """The mask in Mask design, scaled to `rows` lines, and what to say of it."""
         design = self._window.panels.get("Mask design")
         if not (design and design.session and design.draft.lines):
             return None, "A mask made in Mask design is compared too."
-        lines = np.isin(np.arange(rows) - rows // 2, np.array(design.draft.lines) - design.session.size // 2)
-        if design.session.size == rows:
-            return lines, ""
-        return lines, f"Your mask is for {design.session.size} lines; it is centred on this scan's {rows}."
+        size = design.session.size
+        lines = scaled_lines(np.isin(np.arange(size), design.draft.lines), rows)
+        if not holds_centre(lines):
+            return None, "Your mask is left out, because it misses the centre of k-space."
+        return lines, f"Your mask is scaled from {size} lines to this scan's {rows}." * (size != rows)
 
     def _follow_scans(self) -> None:
         """Results go as soon as the scans or their settings change, so that none is read as the new ones'."""
@@ -149,16 +151,17 @@ class MaskMapsPanel(QWidget):
         self._jobs.long.cancel(_JOB)
         self.full, self.trials = None, []
         self.notes.clear()
-        if self._files:
-            grid = self._window.maps.session.library.volume(self._files[self.scan.value].series).grid
-            self.axis.offer({axis: f"{name} axis, {grid[axis]} lines" for axis, name in enumerate(("First", "Second"))})
         self._show()
 
     def _show(self, _: object = None) -> None:
+        if self._files:
+            series = self._window.maps.session.library.volume(self._files[self.scan.value].series)
+            across = Plane.of(series, self._view).axes[0]
+            self.axis.offer({axis: f"{'↔' if axis == across else '↕'} {series.grid[axis]} lines" for axis in (0, 1)})
         self.compare.setEnabled(bool(self._files))
         self.export.setEnabled(bool(self.trials))
         self.parameter.setEnabled(bool(self.full))
-        self.board.scenes, self.board.masks = [], [trial.lines for trial in self.trials]
+        self.board.scenes = []
         self.board.hint = (
             "Compare masks shows what a faster acquisition would do to this scan's maps."
             if self._files
@@ -168,7 +171,8 @@ class MaskMapsPanel(QWidget):
             rows = results.layers(full, self.trials, self.parameter.value, self.detail.value)
             bounds = tissue_bounds(full.reference.data)
             self.board.scenes = [Scene(full.reference, layers, self._view, bounds) for layers in rows]
-        self.table.fill(results.table(full, self.trials, self.parameter.value) if full else [])
+            self.board.masks = [np.ones((1, 1), bool), *(trial.lines for trial in self.trials)]
+            self.board.scores = results.table(full, self.trials, self.parameter.value)
         self.board.update()
 
     def _choose_output(self) -> None:

@@ -32,7 +32,7 @@ def test_comparing_masks_on_the_open_scan(qtbot, window, tmp_path):
 
     tiles = panel.board.tiles()
     assert [tile.layer.key for tile in tiles[:4]] == ["Fully sampled", "Designed", "Random", "Low-pass"]
-    assert panel.table.item(1, 1).text() == "8 (4.0×)"
+    assert panel.board.scores[1][1] == "8 (4.0×)"
     assert "k-space is simulated" in panel.notes.text()
     assert not panel.board.grab().isNull()
 
