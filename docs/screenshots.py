@@ -27,7 +27,11 @@ def settle(window: MainWindow) -> None:
 def save(window: MainWindow, name: str) -> None:
     settle(window)
     IMAGES.mkdir(exist_ok=True)
-    window.grab().toImage().convertToFormat(QImage.Format.Format_RGB888).save(str(IMAGES / name), "PNG", 0)
+    image = window.grab().toImage().convertToFormat(QImage.Format.Format_RGB888)
+    # Noise in the lowest bits cannot be seen, and would double the file.
+    pixels = np.frombuffer(image.bits().asarray(image.sizeInBytes()), np.uint8)
+    pixels[:] = pixels & 0xF8 | pixels >> 5
+    image.save(str(IMAGES / name), "PNG", 0)
 
 
 def point_at_the_tumour(window: MainWindow) -> None:

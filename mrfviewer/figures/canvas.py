@@ -13,13 +13,16 @@ from mrfviewer.render.colours import SHADES
 from mrfviewer.render.layers import Picture, Scale, pictures, scale_of
 from mrfviewer.render.text import quantity, round_step, tick_label, ticks
 
-# Each flag is a short stroke in its voxel, with a direction and a colour of its own.
+# Each flag is a short stroke in its voxel, with a direction of its own. It is black or white: a colour
+# would read as a value where many voxels are flagged.
 _FLAGS = {
-    "edge of range": ((0.25, 0.5, 0.75, 0.5), "#5ff0ff"),
-    "several solutions": ((0.5, 0.25, 0.5, 0.75), "#ffffff"),
-    "poor fit": ((0.1, 0.9, 0.9, 0.1), "#ff4d4d"),
+    "edge of range": (0.25, 0.5, 0.75, 0.5),
+    "several solutions": (0.5, 0.25, 0.5, 0.75),
+    "poor fit": (0.1, 0.9, 0.9, 0.1),
 }
 _LEAST_MARK_PIXELS = 3.0
+# Green stands for lightness, to which it adds most.
+_LIGHT_GREEN = 60
 
 
 def paint_scene(painter: QPainter, scene: Scene, box: QRectF, cursor: bool = True) -> list[Tile]:
@@ -55,11 +58,12 @@ def _slice(painter: QPainter, tile: Tile) -> None:
 
     def annotate(picture: Picture) -> None:
         every = ceil(_LEAST_MARK_PIXELS * picture.colours.shape[1] / box.width() - 0.25)
-        for mask, (mark, colour) in zip(
-            (picture.at_edge, picture.ambiguous, picture.poor_fit), _FLAGS.values(), strict=True
-        ):
-            if mask is not None:
-                stroke(marks(mask, mark, max(every, 1)), mask, colour)
+        flags = picture.at_edge, picture.ambiguous, picture.poor_fit
+        for mask, mark in zip(flags, _FLAGS.values(), strict=True):
+            if mask is not None and mask.any():
+                light = (picture.colours >> 8 & 0xFF) > _LIGHT_GREEN
+                for part, ink in ((mask & light, palette.CANVAS), (mask & ~light, palette.TEXT)):
+                    stroke(marks(part, mark, max(every, 1)), mask, ink)
         if picture.outlined is not None:
             stroke(outline(picture.outlined), picture.outlined, palette.TEXT)
 
@@ -181,5 +185,5 @@ def _legend(painter: QPainter, tiles: list[Tile], box: QRectF) -> None:
         painter.fillRect(swatch.adjusted(-1, -1, 1, 1), QColor(palette.LINE))
         painter.fillRect(swatch, QColor(fill))
         if flag:
-            draw_lines(painter, np.array([flag[0]]) * 10 + (x, swatch.top()) * 2, flag[1], 1.5)
+            draw_lines(painter, np.array([flag]) * 10 + (x, swatch.top()) * 2, palette.TEXT, 1.5)
         x += 26 + write(painter, box.adjusted(x + 15 - box.left(), 0, 0, 0), text, palette.MUTED, LEFT)

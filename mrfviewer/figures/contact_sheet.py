@@ -6,11 +6,11 @@ from math import ceil
 from pathlib import Path
 
 import numpy as np
-from PyQt6.QtCore import QRectF, Qt
+from PyQt6.QtCore import QRectF
 from PyQt6.QtGui import QColor, QPainter
 
 from mrfviewer.figures.canvas import paint_scene
-from mrfviewer.figures.drawing import RIGHT, write
+from mrfviewer.figures.drawing import CENTRE, RIGHT, write
 from mrfviewer.figures.pages import NOTICE, page
 from mrfviewer.figures.scene import Scene
 from mrfviewer.mapping.layers import map_layers, tissue_bounds
@@ -22,9 +22,12 @@ _WIDTH, _HEIGHT, _TITLE = 680, 270, 24
 
 
 def write_contact_sheet(entries: Iterable[tuple[str, Maps | str]], path: Path) -> None:
-    """Each entry is a label with its maps, or with the reason why there are none. Only a slice of each is kept."""
+    """Each entry is a label with its maps, or with the reason why there are none.
+
+    Only a slice of each is kept. Reasons name files, which may identify a subject, so they are not drawn.
+    """
     cells = [
-        (label, None, maps) if isinstance(maps, str) else (label, _middle(maps), _summary(maps))
+        (label, None, "failed") if isinstance(maps, str) else (label, _middle(maps), _summary(maps))
         for label, maps in entries
     ]
     columns = max(1, round((len(cells) / 3) ** 0.5))
@@ -44,7 +47,7 @@ def _paint_cell(painter: QPainter, box: QRectF, label: str, scene: Scene | None,
     write(
         painter,
         title.adjusted(used + 12, 0, 0, 0),
-        text if scene else "failed",
+        text,
         palette.MUTED if scene else palette.WARNING,
         RIGHT,
     )
@@ -52,7 +55,7 @@ def _paint_cell(painter: QPainter, box: QRectF, label: str, scene: Scene | None,
         paint_scene(painter, scene, body, cursor=False)
     else:
         painter.fillRect(body, QColor(palette.CANVAS))
-        painter.drawText(body.adjusted(24, 0, -24, 0), Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, text)
+        write(painter, body, "No maps", palette.MUTED, CENTRE)
 
 
 def _middle(maps: Maps) -> Scene:

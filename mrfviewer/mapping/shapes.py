@@ -94,7 +94,7 @@ def _midline_reflection(anatomy: Volume, axis: int) -> Callable[[np.ndarray], np
         return voxels - 2 * normal[:, None] * distances / spacing
 
     def asymmetry(plane: np.ndarray) -> float:
-        opposite = ndimage.map_coordinates(image, reflect(points, plane), order=1, mode="nearest")
+        opposite = ndimage.map_coordinates(image, reflect(points, plane), order=1, mode="grid-constant")
         return float(np.abs(image[tuple(points)] - opposite).mean())
 
     simplex = np.vstack([np.zeros(1 + len(tilts)), 3 * np.eye(1 + len(tilts))])

@@ -1,7 +1,7 @@
 """A workspace with its files read: what the window shows, and what figures and reports draw."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -19,7 +19,7 @@ from mrfviewer.mapping.maps import Maps
 from mrfviewer.mapping.ready import identify, load_maps
 from mrfviewer.mapping.region_editor import RegionEditor
 from mrfviewer.mapping.regions import Regions, load_regions
-from mrfviewer.mapping.statistics import Statistics, region_statistics
+from mrfviewer.mapping.statistics import Statistics, estimate_of, region_statistics
 from mrfviewer.render.layers import Layer
 from mrfviewer.render.reslice import resample
 from mrfviewer.study.demo import demo_scans
@@ -89,7 +89,8 @@ class Reading:
     def take_work_over(self) -> None:
         """Keep what was drawn in the reading that this one continues, even while it was being built."""
         earlier, self.continues = self.continues, None
-        if earlier and earlier.reference.shares_grid(self.reference):
+        # With work on it, the reference is kept, though its voxel size may have been corrected.
+        if earlier and (self.workspace.regions or self.workspace.pins or earlier.reference.shares_grid(self.reference)):
             self.editor = earlier.editor
             for name in ("view", "pins", "reference_region"):
                 setattr(self.workspace, name, getattr(earlier.workspace, name))
@@ -115,12 +116,10 @@ class Reading:
             *(each for each in maps if not each.shown),
             *series,
         ]
-        seen: list[str] = []
-        self.layers = []
+        counts, self.layers = Counter[str](), []
         for layer in layers:
-            seen.append(layer.key)
-            count = seen.count(layer.key)
-            self.layers.append(replace(layer, key=f"{layer.key} ({count})") if count > 1 else layer)
+            counts[layer.key] += 1
+            self.layers.append(replace(layer, key=_numbered(layer.key, counts[layer.key])))
 
     def _raw_layers(self) -> list[Layer]:
         """Named by their role, because a file's name may identify the subject."""
@@ -132,7 +131,12 @@ class Reading:
                 layers.append(series.under)
             layers.append(series)
         volumes = [self.volumes[file] for file in self.workspace.images]
-        return layers + [image_layer("Series" if each.data.ndim > 3 else "Anatomy", each) for each in volumes]
+        first = next((each for each in volumes if each.data.ndim == 3), None)
+        for each in volumes:
+            layers.append(
+                image_layer("Anatomy" if each is first else "Series" if each.data.ndim > 3 else "Image", each)
+            )
+        return layers
 
     def scan_of(self, layer: Layer) -> OpenScan | None:
         """The fit that a map comes from."""
@@ -145,23 +149,34 @@ class Reading:
 
     def snapshot(self) -> Workspace:
         regions = StoredRegions.of(self.editor.regions) if self.editor.regions.names else None
-        return self.workspace.model_copy(update={"regions": None}).model_copy(update={"regions": regions}, deep=True)
+        return self._settings_copy().model_copy(update={"regions": regions})
+
+    def _settings_copy(self) -> Workspace:
+        return self.workspace.model_copy(update={"regions": None}).model_copy(deep=True)
 
     def frozen(self) -> "Reading":
         """A copy that later drawing and looking leave alone, for work in the background."""
         frozen, regions = copy(self), self.editor.regions
-        frozen.workspace, frozen.scans = self.snapshot(), [copy(scan) for scan in self.scans]
+        frozen.workspace, frozen.scans = self._settings_copy(), [copy(scan) for scan in self.scans]
         frozen.editor = RegionEditor(Regions(regions.labels.copy("F"), regions.names))
         return frozen
 
-    def regions_on(self, regions: Regions, maps: Maps) -> Regions:
-        return _carried(regions, self.reference, maps.reference)
-
-    def statistics(self, regions: Regions) -> Iterator[tuple[Maps, Statistics]]:
-        """Of finished maps only."""
-        for maps in [scan.fit.maps for scan in self.scans if scan.fit and scan.finished] + self.ready:
-            rows = region_statistics(maps, self.regions_on(regions, maps), self.workspace.reference_region)
-            yield from ((maps, row) for row in rows)
+    def statistics(self, regions: Regions) -> list[tuple[Statistics, np.ndarray]]:
+        """By region, each row with its fitted values. Of finished maps only; a repeated map is named as its picture."""
+        found, counts = [], Counter[str]()
+        for maps in self.maps:
+            counts.update(each.name for each in maps.parameters)
+            if any(scan.fit and scan.fit.maps is maps and not scan.finished for scan in self.scans):
+                continue
+            carried = _carried(regions, self.reference, maps.reference)
+            rows = region_statistics(maps, carried, self.workspace.reference_region)
+            for label, group in groupby(rows, lambda row: row.label):
+                members = np.flatnonzero(carried.labels.ravel("F") == label)
+                for row in group:
+                    estimate, count = estimate_of(maps, row.parameter), counts[row.parameter]
+                    values = np.empty(0) if estimate is None else estimate.ravel("F")[members]
+                    found.append((replace(row, parameter=_numbered(row.parameter, count)), values[np.isfinite(values)]))
+        return sorted(found, key=lambda each: each[0].label)
 
     def settings(self) -> list[str]:
         """For each set of maps, the settings that it depends on."""
@@ -222,6 +237,10 @@ def open_and_fit(paths: list[Path], progress: Progress) -> Reading:
         if view.confidence == "probability" and layer.key == view.selected:
             layer.quantiles = reading.exact_quantiles(layer, progress)
     return reading
+
+
+def _numbered(name: str, count: int) -> str:
+    return f"{name} ({count})" if count > 1 else name
 
 
 def _overview(layer: Layer) -> np.ndarray:

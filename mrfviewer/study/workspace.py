@@ -71,6 +71,15 @@ class Workspace(BaseModel):
     def is_demo(self) -> bool:
         return any(path.parent == demo_folder() for path in self.paths)
 
+    def with_images(self, change: Callable[[ImageFile], ImageFile]) -> Self:
+        """With each series and image changed; masks, known maps and ready-made maps stay as they are."""
+        scans = [
+            scan.model_copy(update={"series": change(scan.series), "pre": scan.pre and change(scan.pre)})
+            for scan in self.scans
+        ]
+        images, reference = list(map(change, self.images)), self.reference and change(self.reference)
+        return self.model_copy(update={"scans": scans, "images": images, "reference": reference})
+
     def moved(self, change: Callable[[Path], Path]) -> Self:
         return self.model_validate(_with_paths(self.model_dump(), change))
 

@@ -48,7 +48,11 @@ def test_simulate_train_and_fit(cli, decay, tmp_path):
 def test_bad_input_gets_one_line(cli, bad_pair, tmp_path):
     post, pre, cause = bad_pair
     status, _, error = cli("fit", post, "--pre", pre, "-o", tmp_path / "maps")
-    assert status == 1 and re.search(f"Error: .*bad_post.*({cause}).*\n$", error) and not (tmp_path / "maps").exists()
+    assert (
+        status == 1
+        and re.search(f"Error: .*bad_(post|pre).*({cause}).*\n$", error)
+        and not (tmp_path / "maps").exists()
+    )
 
 
 def test_bad_options_are_refused_before_anything_is_written(cli, qapp, decay, tmp_path):

@@ -1,3 +1,4 @@
+import re
 from itertools import permutations, product
 
 import nibabel as nib
@@ -72,6 +73,6 @@ def test_no_file_name_reaches_a_figure_or_a_report(decay, written, tmp_path):
 def test_a_contact_sheet_clips_no_text(decay, written, tmp_path):
     maps = open_and_fit([decay], silent).maps[0]
     maps["T2", "confidence"][:] = 0.1
-    write_contact_sheet([("a", maps), ("b", "no such file")], tmp_path / "sheet.png")
+    write_contact_sheet([("a", maps), ("b", "Doe.nii: no such file")], tmp_path / "sheet.png")
     texts = [text for text, _ in written]
-    assert {"a", "no such file", "not determined by this scan"} <= set(texts) and "…" not in "".join(texts)
+    assert {"a", "failed", "not determined by this scan"} <= set(texts) and not re.search("…|Doe", "".join(texts))

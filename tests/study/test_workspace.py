@@ -33,7 +33,7 @@ def folder(tmp_path_factory):
 
 def test_version_1_keeps_opening(decay, tmp_path):
     reading = open_and_fit([Path(shutil.copy(VERSION_1, tmp_path))], silent)
-    ((_, row),) = [each for each in reading.statistics(reading.editor.regions) if each[1].parameter == "T2"]
+    (row,) = [row for row, _ in reading.statistics(reading.editor.regions) if row.parameter == "T2"]
     assert (row.region, row.voxels, row.ratio_to_reference) == ("lesion", 12, 1) and abs(row.median - 50) < 2
     assert (reading.workspace.view.orientation, reading.workspace.pins) == ("LSA", [(5, 5, 1)])
 

@@ -2,13 +2,13 @@
 
 import shlex
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from PyQt6.QtWidgets import QApplication, QPlainTextEdit, QWidget
 
 from mrfviewer.core.progress import Progress
 from mrfviewer.gui.dialogs import Answer, ask, choose_folder, choose_target, confirmed, tell
+from mrfviewer.gui.jobs import Lane, Work
 from mrfviewer.gui.maps.keeper import Keeper
 from mrfviewer.gui.theme import label
 from mrfviewer.mapping.maps import Maps
@@ -28,9 +28,14 @@ _IDENTITY = (
 class Exporter:
     def __init__(self, keeper: Keeper, parent: QWidget) -> None:
         self._keeper, self._session, self._parent = keeper, keeper.session, parent
+        self._writing = 0
         # What the last figure or report showed, and its options on the command line.
         self._last_picture: tuple[Workspace, list[str]] | None = None
         self._session.opened.connect(self._forget_picture)
+
+    def may_stop(self) -> bool:
+        question = "An export is still being written. Quit without it?"
+        return not self._writing or ask(self._parent, question, Answer.Yes | Answer.No) == Answer.Yes
 
     def figure(self) -> None:
         self._picture("figure.png", {".png": "Picture", ".pdf": "PDF"}, export_figure)
@@ -117,7 +122,7 @@ class Exporter:
                 for maps, source in fits:
                     write(maps, source, folder, progress)
 
-            self._session.jobs.long.submit(("export", folder, write), work, partial(self._done, folder))
+            self._submit(self._session.jobs.long, work, folder)
 
     def _finished(self) -> Reading | None:
         reading = self._session.reading
@@ -138,8 +143,14 @@ class Exporter:
         if not (reading and (path := choose_target(self._parent, "Export", name, kinds))):
             return None
         frozen = reading.frozen()
-        self._session.jobs.quick.submit(("export", path), lambda _: write(frozen, path), partial(self._done, path))
+        self._submit(self._session.jobs.quick, lambda _: write(frozen, path), path)
         return path
 
-    def _done(self, path: Path, _: object) -> None:
-        self._session.status.emit(f"Wrote {path}.")
+    def _submit(self, lane: Lane, work: Work, path: Path) -> None:
+        def ended(message: str | None) -> None:
+            self._writing -= 1
+            if message:
+                lane.failed.emit(message)
+
+        self._writing += 1
+        lane.submit(object(), work, lambda _: self._session.status.emit(f"Wrote {path}."), ended)

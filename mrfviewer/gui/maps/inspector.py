@@ -196,7 +196,7 @@ class Inspector(QWidget):
 
     def _add_row(self) -> MarginalRow:
         self.rows.append(MarginalRow())
-        self._plots.insertWidget(len(self.rows) - 1, self.rows[-1])
+        self._plots.insertWidget(len(self.rows) - 1, self.rows[-1], 3)
         return self.rows[-1]
 
     def _build_next(self) -> None:
@@ -215,8 +215,14 @@ class Inspector(QWidget):
         self.quality.setToolTip(
             "The residual over the noise, squared. It is about 1 where the model explains the voxel."
         )
-        for widget in (self._pair, self._joint, self.quality, self._signal, self._residual):
-            self._plots.addWidget(widget)
+        for widget, share in (
+            (self._pair, 0),
+            (self._joint, 4),
+            (self.quality, 0),
+            (self._signal, 3),
+            (self._residual, 3),
+        ):
+            self._plots.addWidget(widget, share)
 
     def _values_in_words(self) -> str:
         """Without a posterior, what the maps themselves hold."""

@@ -10,14 +10,15 @@ from PyQt6.QtWidgets import QWidget
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress
 from mrfviewer.gui.dialogs import Answer, ask, choose_file, choose_folder, choose_target
-from mrfviewer.gui.maps.questions import answer
+from mrfviewer.gui.maps.questions import answer, voxel_size
 from mrfviewer.gui.maps.recent import add_recent
 from mrfviewer.gui.maps.recovery import Recovery
 from mrfviewer.gui.maps.session import Session
+from mrfviewer.io.answers import remember
 from mrfviewer.mapping.regions import load_regions
 from mrfviewer.study.demo import demo_folder, demo_scans
 from mrfviewer.study.reading import Reading, open_files
-from mrfviewer.study.scan_files import ScanFiles, Unanswered
+from mrfviewer.study.scan_files import ImageFile, ScanFiles, Unanswered
 from mrfviewer.study.sorting import Answers, sort_files
 from mrfviewer.study.workspace import SUFFIX, Workspace, load_workspace, relocated, save_workspace
 
@@ -70,6 +71,22 @@ class Keeper(QObject):
             return reading
 
         self._begin(opening, then=then)
+
+    def set_voxel_size(self) -> None:
+        """For the images on the reference's grid. The answer is remembered with their files."""
+        if not (current := self.session.reading) or not (
+            text := voxel_size(self._parent, current.reference.spacing_mm)
+        ):
+            return
+
+        def resized(file: ImageFile) -> ImageFile:
+            if file.path in current.workspace.maps or not current.volumes[file].shares_grid(current.reference):
+                return file
+            remember(file.path, choices := file.choices.changed(voxel_size_mm=text))
+            return ImageFile(path=file.path, choices=choices)
+
+        workspace = current.snapshot().with_images(resized)
+        self._begin(lambda answers, progress: Reading(workspace, self.session.library, current))
 
     def open_workspace(self, path: Path, recovered: bool = False) -> None:
         try:

@@ -38,6 +38,7 @@ class MarginalRow(QWidget):
         for number, pin in enumerate(self.pins, 1):
             pin.setStyleSheet(f"color: {palette.region_colour(number)}")
         grid.setColumnStretch(1, 1)
+        grid.setRowStretch(2 + MOST_PINS, 1)
         grid.addWidget(self.plot, 2 + MOST_PINS, 0, 1, 2)
 
     def show_marginal(self, marginal: "Marginal", pinned: "list[Marginal | None]") -> None:

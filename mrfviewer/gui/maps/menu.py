@@ -85,6 +85,7 @@ def _view(panel: "MapsPanel") -> list[Action]:
         entry("Pin this voxel", panel.inspector.toggle_pin, "K"),
         entry("Clear the pins", panel.inspector.clear_pins, "Shift+K"),
         line,
+        entry("Set the voxel size…", panel.keeper.set_voxel_size, tip="For a file that does not give it."),
         switch("Radiological: right on the left", "radiological"),
         *(option(text, orientation=code, quadruped=legs) for (code, legs), text in _ORIENTATIONS.items()),
     ]

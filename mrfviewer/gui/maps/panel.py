@@ -75,7 +75,7 @@ class MapsPanel(QWidget):
         self.keeper.open_demo()
 
     def may_close(self) -> bool:
-        return self.keeper.may_drop()
+        return self.exporter.may_stop() and self.keeper.may_drop()
 
     def menu_actions(self) -> list[Action]:
         return menu_of(self)
@@ -137,12 +137,12 @@ class MapsPanel(QWidget):
         reading = self.session.reading
         if not reading:
             return
-        lines = [scan.error for scan in reading.scans if scan.error] + [
+        lines = [scan.error.replace("(--noise)", "under Advanced") for scan in reading.scans if scan.error] + [
             line for maps in reading.maps for line in maps.warnings
         ]
         if not (reading.scans or reading.ready):
             volume = reading.volumes[reading.files[0]]
-            lone = "is a single 3-D image, so there is nothing to fit: a fit needs a series of echoes or frames."
+            lone = "is a single 3-D image, shown as it is. A fit needs a series of echoes or frames."
             series = "is not fitted yet. Drop its pre-contrast scan, a protocol or a dictionary, or see the Fit menu."
             lines.append(f"{volume.name} {series if volume.data.ndim > 3 else lone}")
         self.banner.setText("\n".join(lines))

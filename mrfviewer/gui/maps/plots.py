@@ -30,7 +30,6 @@ class SmallPlot(pg.PlotWidget):
     def __init__(self, height: int, tip: str, left: bool = False, bottom: bool = True) -> None:
         super().__init__(enableMenu=False)
         self.setMinimumHeight(height)
-        self.setMaximumHeight(2 * height)
         self.setToolTip(tip)
         self.setMouseEnabled(False, False)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)

@@ -1,5 +1,6 @@
 """Dialogs that ask what a file leaves open, and the one that sets a threshold."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import cast
 
@@ -78,6 +79,13 @@ def inversion_times(parent: QWidget, frames: int) -> dict[str, str] | None:
     prompt = label(f"Give the inversion time of each of the {frames} frames.")
     accepted = confirmed(parent, "Inversion recovery", prompt, form)
     return {key: field.text() for key, field in fields.items()} if accepted else None
+
+
+def voxel_size(parent: QWidget, spacing_mm: Iterable[float]) -> str:
+    """As typed; nothing if the user cancels."""
+    field = QLineEdit(" × ".join(f"{size:.4g}" for size in spacing_mm))
+    field.setToolTip("Along the file's three axes. Volumes and the scale bar depend on it.")
+    return field.text() if confirmed(parent, "Voxel size", _form(("Voxel size (mm)", field))) else ""
 
 
 def threshold_range(parent: QWidget, layer: Layer, here: float) -> tuple[float, float, bool] | None:

@@ -1,7 +1,5 @@
 """The regions' statistics, and their histograms."""
 
-from copy import copy
-
 import numpy as np
 from PyQt6.QtCore import QTimer
 from PyQt6.QtWidgets import QApplication, QHBoxLayout, QWidget
@@ -10,10 +8,8 @@ from mrfviewer.figures.report import COLUMNS, cells
 from mrfviewer.gui.dialogs import Table
 from mrfviewer.gui.maps.plots import SmallPlot, tint
 from mrfviewer.gui.maps.session import Session
-from mrfviewer.mapping.regions import Regions
-from mrfviewer.mapping.statistics import Statistics, estimate_of
+from mrfviewer.mapping.statistics import Statistics
 from mrfviewer.render.palette import region_colour
-from mrfviewer.study.reading import Reading
 
 _BINS, _MOST_ROWS = 24, 6
 # A row, with its region's values on its map.
@@ -45,11 +41,10 @@ class RegionTable(QWidget):
 
     def _measure(self) -> None:
         if reading := self.session.reading:
-            live, settled = reading.editor.regions, copy(reading)
-            settled.scans = [copy(scan) for scan in reading.scans]
-            regions = Regions(live.labels.copy("F"), dict(live.names)) if live.names else None
+            frozen = reading.frozen()
+            regions = frozen.editor.regions
             self.session.jobs.quick.submit(
-                "statistics", lambda _: _measure(settled, regions) if regions else [], self._show
+                "statistics", lambda _: frozen.statistics(regions) if regions.names else [], self._show
             )
 
     def _show(self, rows: list[Measured]) -> None:
@@ -85,14 +80,3 @@ class RegionTable(QWidget):
             peak = max(peak, shares.max())
         self._histogram.setYRange(0, 1.05 * peak, padding=0)
         self._histogram.span("bottom", edges[0], edges[-1], most=6, title=f"{chosen.parameter} ({chosen.unit})")
-
-
-def _measure(reading: Reading, regions: Regions) -> list[Measured]:
-    rows, members = [], {}
-    for maps, row in reading.statistics(regions):
-        if (maps, row.label) not in members:
-            members[maps, row.label] = np.flatnonzero(reading.regions_on(regions, maps).labels.ravel("F") == row.label)
-        estimate = estimate_of(maps, row.parameter)
-        values = np.empty(0) if estimate is None else estimate.ravel("F")[members[maps, row.label]]
-        rows.append((row, values[np.isfinite(values)]))
-    return sorted(rows, key=lambda measured: measured[0].label)

@@ -1,8 +1,10 @@
 """The open scans and their protocols."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from html import escape
+from math import inf
 from typing import Any
 
 from PyQt6.QtCore import QTimer
@@ -12,7 +14,7 @@ from superqt import QElidingLabel
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.parameters import describe
 from mrfviewer.core.protocol import Protocol, make_protocol
-from mrfviewer.core.setting_names import SETTING_NAMES, SettingName, edited, setting_text
+from mrfviewer.core.setting_names import SETTING_NAMES, SettingName, edited, setting_text, typed_numbers
 from mrfviewer.gui.dialogs import Combo, button, choose_file
 from mrfviewer.gui.maps.session import Session
 from mrfviewer.gui.theme import label
@@ -95,7 +97,7 @@ class ScanBox(QWidget):
         notes = scan.fit.maps.notes if scan and scan.fit else []
         if reading and not scan:
             notes = [*reading.settings(), *reading.notes()]
-        self._notes.setText("\n".join(notes))
+        self._notes.setText("\n".join(notes).replace("--voxel-size", "the View menu"))
         self._notes.setVisible(bool(notes))
         for each in (self._heading, self.advanced):
             each.setVisible(bool(scan))
@@ -158,9 +160,7 @@ class ScanBox(QWidget):
             field.setToolTip(f"<p>{name.tip}</p><p>{_ORIGINS.get(origin, '')}</p>")
             field.setProperty("assumed", origin == "assumed")
             field.editingFinished.connect(partial(self._edit, scan, protocol, key, field))
-            row = grid.rowCount()
-            for column, widget in enumerate((label(name.label), field, label(name.unit, "muted"))):
-                grid.addWidget(widget, row, column)
+            _add_row(grid, name.label, field, name.unit)
         if any(origins.get(key) == "assumed" for key in self.fields):
             grid.addWidget(label("Amber values are assumed.", "warning"), grid.rowCount(), 0, 1, 3)
 
@@ -185,6 +185,8 @@ class ScanBox(QWidget):
             else []
         )
         widgets: list[QWidget] = [method, scale]
+        if not files.pre:
+            self._add_noise(grid, scan)
         for name in ("mask", *known):
             present = files.mask if name == "mask" else files.given.get(name)
             what = "mask" if name == "mask" else f"{name} map"
@@ -196,6 +198,30 @@ class ScanBox(QWidget):
             )
         for widget in widgets:
             grid.addWidget(widget, grid.rowCount(), 0, 1, 3)
+
+    def _add_noise(self, grid: QGridLayout, scan: OpenScan) -> None:
+        field = self.fields["noise"] = QLineEdit(setting_text(scan.files.noise))
+        field.setPlaceholderText("measured")
+        field.setToolTip("The noise SD in the series' own units, for a series too short to show it.")
+        field.editingFinished.connect(partial(self._edit_noise, scan, field))
+        _add_row(grid, "Noise SD", field, "a.u.")
+
+    def _edit_noise(self, scan: OpenScan, field: QLineEdit) -> None:
+        if field.isModified():
+            field.setModified(False)
+            with self._refusing():
+                numbers = typed_numbers("Noise SD", field.text(), many=False)
+                if len(numbers) > 1 or not all(0 < each < inf for each in numbers):
+                    raise InputError("The noise SD is one number above zero.")
+                self._change(scan, noise=next(iter(numbers), None))
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.problem.setText(f"Not changed. {error}")
+            self.problem.show()
 
     def _toggle_image(self, scan: OpenScan, name: str) -> None:
         images = {"mask": scan.files.mask, **scan.files.given}
@@ -210,12 +236,8 @@ class ScanBox(QWidget):
             return
         field.setModified(False)
         edits = {each: text for each, text in (scan.files.edits | {key: field.text().strip()}).items() if text}
-        try:
+        with self._refusing():
             edited(protocol, edits)
-        except InputError as error:
-            self.problem.setText(f"Not changed. {error}")
-            self.problem.show()
-        else:
             self._change(scan, edits=edits)
 
     def _change(self, scan: OpenScan, **settings: Any) -> None:
@@ -226,6 +248,12 @@ class ScanBox(QWidget):
                 self.session.change_scan(scan, **settings)
 
         QTimer.singleShot(0, change)
+
+
+def _add_row(grid: QGridLayout, name: str, field: QLineEdit, unit: str) -> None:
+    row = grid.rowCount()
+    for column, widget in enumerate((label(name), field, label(unit, "muted"))):
+        grid.addWidget(widget, row, column)
 
 
 def _blank(scan: OpenScan) -> tuple[Protocol, dict[str, Any]]:

@@ -47,6 +47,7 @@ class Toolbar(QWidget):
             lambda value: session.look(layout=value, maximised=False),
         )
         self.planes = Combo({}, "The direction of the slices.", lambda value: session.look(axis=value))
+        self.planes.setSizeAdjustPolicy(Combo.SizeAdjustPolicy.AdjustToContents)
         self.maps, self._menu = QPushButton("Maps"), QMenu(self)
         self.maps.setToolTip("Choose the maps and scans to show.")
         self.maps.setMenu(self._menu)

@@ -78,6 +78,18 @@ def test_unsaved_work_is_never_dropped_unasked(fitted, decay, tmp_path):
     assert not list((tmp_path / "state").rglob("*.mrfw"))
 
 
+def test_quitting_asks_before_an_export_is_abandoned(fitted, tmp_path):
+    release = threading.Event()
+    fitted.window.jobs.long.submit("earlier work", lambda _: release.wait(30), bool)
+    fitted.picks.append(tmp_path / "maps")
+    fitted.window.actions_by_text["Export the maps…"].trigger()
+    fitted.replies.append("No")
+    assert not fitted.window.close()
+    release.set()
+    fitted.settle()
+    assert (tmp_path / "maps" / "Doe_Jane_T2map.nii.gz").exists() and fitted.window.close()
+
+
 def test_a_workspace_asks_where_its_files_went(fitted, decay, tmp_path):
     drawn = draw(fitted)
     fitted.press("Ctrl+S", tmp_path / "case.mrfw")

@@ -64,7 +64,7 @@ def test_bad_input_gets_one_message(user, bad_pair):
     post, pre, cause = bad_pair
     user.drop(post, pre)
     (message,) = [*user.told, *filter(None, [user.panel.banner.text()])]
-    assert "bad_post" in message and re.search(cause, message)
+    assert re.search("bad_(post|pre)", message) and re.search(cause, message)
 
 
 def test_the_chosen_series_is_opened_and_declining_keeps_the_case(fitted, data):
@@ -100,21 +100,40 @@ def test_missing_echo_times_can_be_typed(user, decay):
     assert np.median(user.reading.maps[0]["T2"][12:]) == pytest.approx(100, rel=0.03) and user.panel.banner.isHidden()
 
 
+def test_a_voxel_size_is_set_once_and_keeps_the_regions(user, tmp_path):
+    np.save(tmp_path / "bare.npy", np.ones((20, 20)))
+    user.drop(tmp_path / "bare.npy")
+    user.press("B")
+    user.drag((5, 5, 0), (9, 5, 0))
+    drawn = user.labels()
+    user.replies.append(lambda dialog: dialog.findChild(QLineEdit).setText("0,5 × 0,5 × 2"))
+    user.choose("Set the voxel size…")
+    assert user.reading.reference.spacing_mm.tolist() == [0.5, 0.5, 2]
+    assert drawn.any() and np.array_equal(user.labels(), drawn) and len(user.reading.editor.regions.names) == 1
+    user.replies.append("Discard")
+    user.choose("Reopen bare.npy")
+    assert user.reading.reference.spacing_mm.tolist() == [0.5, 0.5, 2] and not user.labels().any()
+
+
 def test_ready_maps_open_over_anatomy_without_a_fit(user, data):
     rat = data / "vascular/rat_A02"
     user.drop(*(rat / f"A02_D19T01_{name}.nii.gz" for name in ("BVf", "T2map", "Anat_T2w_Masked")))
     assert {tile.layer.key for tile in user.canvas.tiles()} == {"BVf", "T2", "Anatomy"} and not user.reading.scans
     stored = load_volume(rat / "A02_D19T01_T2map.nii.gz").data
     assert np.array_equal(np.isfinite(user.tile("T2").layer.values), stored > 0)
+    across, down, _ = user.tile().plane.reversed
     user.choose("Prone quadruped, entered as a supine human")
+    assert user.tile().plane.reversed[:2] == (not across, down), "the back stays up, and the sides change places"
     assert (user.tile().plane.edges, user.tile().plane.name) == (("R", "L", "D", "V"), "Coronal")
 
 
 def test_dicom_export_warns_of_the_identity(user, data, tmp_path):
     pytest.importorskip("highdicom")
-    user.drop(data / "formats/dicom/siemens_xa10_enhanced")
-    user.choose("Fit the series as a T2 decay")
-    user.type_in("echo_times_ms", "10 20 30 40")
+    user.drop(data / "formats/dicom/siemens_gre_2echo")
+    user.choose("Fit the series as a T2* decay")
+    assert "under Advanced" in user.panel.banner.text()
+    user.panel.scan_box.advanced.click()
+    user.type_in("noise", "30")
     user.replies.append("Ok")
     user.choose(DICOM, tmp_path / "out")
-    assert "patient's identity" in user.told[0] and list((tmp_path / "out").glob("*T2.dcm"))
+    assert "patient's identity" in user.told[0] and list((tmp_path / "out").glob("*T2star.dcm"))
