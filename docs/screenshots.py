@@ -27,10 +27,12 @@ def settle(window: MainWindow) -> None:
 def save(window: MainWindow, name: str) -> None:
     settle(window)
     IMAGES.mkdir(exist_ok=True)
-    image = window.grab().toImage().convertToFormat(QImage.Format.Format_RGB888)
-    # Noise in the lowest bits cannot be seen, and would double the file.
-    pixels = np.frombuffer(image.bits().asarray(image.sizeInBytes()), np.uint8)
-    pixels[:] = pixels & 0xF8 | pixels >> 5
+    image = window.grab().toImage().convertToFormat(QImage.Format.Format_RGB32)
+    pixels = np.frombuffer(image.bits().asarray(image.sizeInBytes()), np.uint32)
+    # Noise in the lowest bits would double the file. The window's own flat colours stay exact.
+    _, which, counts = np.unique(pixels, return_inverse=True, return_counts=True)
+    rare = counts[which] < 3000
+    pixels[rare] = pixels[rare] & 0xFFF8F8F8 | 0x030303
     image.save(str(IMAGES / name), "PNG", 0)
 
 
