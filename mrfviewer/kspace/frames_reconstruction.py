@@ -13,10 +13,11 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from mrfviewer.kspace.frames import NOISE_POWER, FrameSampling, differences, differences_adjoint, shared_lines
 
-_ROUNDS, _ITERATIONS = 6, 6
+_ROUNDS, _ITERATIONS = 6, 8
 # Only the strongest curves are measured well enough to say where the edges are.
 _EDGE_CURVES = 4
-_LEAST_SCALE = 0.03
+# As a share of the mean scale. With less, an empty field slows the solver, whose errors then come out too small.
+_LEAST_SCALE = 0.12
 _PLANE = (0, 2)
 
 

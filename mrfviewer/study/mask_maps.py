@@ -26,6 +26,7 @@ from mrfviewer.study.mask_maps_scan import SIMULATED_NOTE, FullScan
 DESIGNED, RANDOM, LOW_PASS, OWN = "Designed", "Random", "Low-pass", "Your mask"
 MASKS = (DESIGNED, RANDOM, LOW_PASS)
 SAME_SCAN_NOTE = "The masks were designed on the scan that they are tried on."
+_RECONSTRUCTED_NOTE = "The intervals include the reconstruction's error. The misfit is low, as it removes noise."
 _DRAWS = 4
 _CENTRE_LINES = 5
 
@@ -95,7 +96,7 @@ def try_mask(scan: FullScan, name: str, lines: np.ndarray, progress: Progress = 
     for parameter in maps.parameters:
         _widen(maps, parameter, [each[parameter.name] for each in moved])
     record = {"Mask": name, "Acceleration": round(float(1 / lines.mean()), 2), "SimulatedKSpace": scan.simulated}
-    notes = [*maps.notes, "The intervals include the reconstruction's error.", *[SIMULATED_NOTE] * scan.simulated]
+    notes = [*maps.notes, _RECONSTRUCTED_NOTE, *[SIMULATED_NOTE] * scan.simulated]
     return Trial(name, lines, replace(maps, record=maps.record | record, notes=notes))
 
 

@@ -64,7 +64,7 @@ class FullScan:
             volumes.append(replace(self.case.volumes[index], data=values.transpose(np.argsort(self._order))))
         fitted = Volume(np.isfinite(self.maps.misfit).astype(np.uint8), self.case.series.affine, "The fitted tissue")
         # A reconstruction looks cleaner than it is, so its noise is stated, not measured.
-        noise = Noise(*self._noise[::-1], floor=any(self._magnitude))
+        noise = Noise(self._noise[-1], self._noise[0] if self.case.pre else None, any(self._magnitude))
         return replace(
             self.case, series=volumes[-1], pre=volumes[0] if self.case.pre else None, mask=fitted, noise=noise
         )

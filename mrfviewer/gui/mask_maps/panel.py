@@ -21,6 +21,7 @@ from mrfviewer.mapping.layers import tissue_bounds
 from mrfviewer.mapping.maps import Maps
 from mrfviewer.render.planes import Plane
 from mrfviewer.render.view import View
+from mrfviewer.sampling.candidates import Lines
 from mrfviewer.study import mask_maps_results as results
 from mrfviewer.study.mask_maps import SAME_SCAN_NOTE, Trial, compare_masks, holds_centre
 from mrfviewer.study.mask_maps_scan import SIMULATED_NOTE, FullScan
@@ -130,8 +131,8 @@ class MaskMapsPanel(QWidget):
     def _own_lines(self, rows: int) -> tuple[np.ndarray | None, str]:
         """The mask in Mask design, scaled to `rows` lines, and what to say of it."""
         design = self._window.panels.get("Mask design")
-        if not (design and design.session and design.draft.lines):
-            return None, "A mask made in Mask design is compared too."
+        if not (design and design.session and design.draft.lines and isinstance(design.session.candidates, Lines)):
+            return None, "To compare a mask of your own, make one of lines in Mask design."
         size = design.session.size
         lines = scaled_lines(np.isin(np.arange(size), design.draft.lines), rows)
         if not holds_centre(lines):

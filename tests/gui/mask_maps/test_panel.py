@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 from PyQt6.QtCore import Qt
 
 from mrfviewer.gui.window import MainWindow
 from mrfviewer.io import nifti
+from mrfviewer.phantom.brain import anatomy_slices
 from mrfviewer.phantom.demo import make_demo
 
 PATIENCE = {"timeout": 120_000}
@@ -26,18 +28,22 @@ def test_comparing_masks_on_the_open_scan(qtbot, window, tmp_path):
         nifti.write(path, volume, {})
     panel.open(paths)
     qtbot.waitUntil(panel.compare.isEnabled, **PATIENCE)
+    np.save(tmp_path / "head.npy", anatomy_slices(3, 48))
+    design = window.show_workspace("Mask design")
+    design.open([tmp_path / "head.npy"])
+    qtbot.waitUntil(lambda: len(design.draft.lines) == 12, **PATIENCE)
     window.show_workspace("Mask to maps")
     qtbot.mouseClick(panel.compare, Qt.MouseButton.LeftButton)
     qtbot.waitUntil(lambda: not window.jobs.long.busy, **PATIENCE)
 
     tiles = panel.board.tiles()
-    assert [tile.layer.key for tile in tiles[:4]] == ["Fully sampled", "Designed", "Random", "Low-pass"]
-    assert panel.board.scores[1][1] == "8 (4.0×)"
+    assert [tile.layer.key for tile in tiles[:5]] == ["Fully sampled", "Designed", "Random", "Low-pass", "Your mask"]
+    assert panel.board.scores[1][1] == panel.board.scores[4][1] == "8 (4.0×)"
     assert "k-space is simulated" in panel.notes.text()
     assert not panel.board.grab().isNull()
 
     before = panel.board.scenes[0].cursor
-    qtbot.mouseClick(panel.board, Qt.MouseButton.LeftButton, pos=tiles[5].area.center().toPoint() * 0.98)
+    qtbot.mouseClick(panel.board, Qt.MouseButton.LeftButton, pos=tiles[6].area.center().toPoint() * 0.98)
     qtbot.keyClick(panel.board, Qt.Key.Key_Down)
     after = panel.board.scenes[0].cursor
     assert after[:2] != before[:2]
