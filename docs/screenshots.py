@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QImage
+from PyQt6.QtGui import QColor, QImage
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication
 
 from mrfviewer.gui.theme import apply_theme
 from mrfviewer.gui.window import MainWindow
+from mrfviewer.render import palette
 
 IMAGES = Path(__file__).parent / "images"
 
@@ -24,15 +25,13 @@ def settle(window: MainWindow) -> None:
         quiet = 0 if window.jobs.long.busy or window.jobs.quick.busy else quiet + 1
 
 
-def save(window: MainWindow, name: str) -> None:
-    settle(window)
+def save(picture: QImage, name: str) -> None:
     IMAGES.mkdir(exist_ok=True)
-    image = window.grab().toImage().convertToFormat(QImage.Format.Format_RGB32)
+    image = picture.convertToFormat(QImage.Format.Format_RGB32)
     pixels = np.frombuffer(image.bits().asarray(image.sizeInBytes()), np.uint32)
     # Noise in the lowest bits would double the file. The window's own flat colours stay exact.
-    _, which, counts = np.unique(pixels, return_inverse=True, return_counts=True)
-    rare = counts[which] < 3000
-    pixels[rare] = pixels[rare] & 0xFFF8F8F8 | 0x030303
+    flat = [QColor(colour).rgb() for colour in (palette.PANEL, palette.FIELD, palette.CONTROL, palette.LINE)]
+    pixels[:] = np.where(np.isin(pixels, flat), pixels, pixels & 0xFFF8F8F8 | pixels >> 5 & 0x070707)
     image.save(str(IMAGES / name), "PNG", 0)
 
 
@@ -56,9 +55,11 @@ def main() -> None:
     window.start([])
     settle(window)
     point_at_the_tumour(window)
-    save(window, "maps.png")
+    settle(window)
+    save(window.grab().toImage(), "maps.png")
     window.show_workspace("Mask design")
-    save(window, "mask-design.png")
+    settle(window)
+    save(window.grab().toImage(), "mask-design.png")
     window.jobs.close()
 
 
