@@ -1,6 +1,6 @@
 """The K local affine maps that make up a GLLiM."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,12 @@ class Components:
     slopes: np.ndarray
     offsets: np.ndarray
     variances: np.ndarray
+
+    @classmethod
+    def averaged(cls, models: list["Components"]) -> "Components":
+        """An equal mixture of several models of one thing."""
+        weights, *rest = (np.concatenate([getattr(each, field.name) for each in models]) for field in fields(cls))
+        return cls(weights / len(models), *rest)
 
     @cached_property
     def signal_centres(self) -> np.ndarray:

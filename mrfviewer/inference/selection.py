@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from mrfviewer.inference.gllim import MAX_COMPONENTS, Gllim, Posterior
+from mrfviewer.inference.gllim import MAX_COMPONENTS, Posterior
 from mrfviewer.inference.training import Covariance
 
 # Entries × components × samples of the largest model to try. It is a budget of work, about ten seconds on two
@@ -13,6 +13,7 @@ from mrfviewer.inference.training import Covariance
 _BUDGET = 2e10
 # Doubling stops when no parameter's error falls by this share.
 _WORTHWHILE = 0.03
+_COPIES = 6
 _ENTRIES_PER_COMPONENT = 64
 
 
@@ -21,6 +22,8 @@ class Choice(NamedTuple):
     covariance: Covariance
     # The factor on Σ. The planes' errors are shared between samples, which a diagonal Σ can only make up for.
     inflation: float = 1.0
+    # How many models, from different seeds, are averaged.
+    copies: int = 1
 
     @property
     def entries(self) -> int:
@@ -28,41 +31,51 @@ class Choice(NamedTuple):
         return max(8192, _ENTRIES_PER_COMPONENT * self.components)
 
 
-def choose(
-    train: Callable[[Choice], Gllim],
-    invert: Callable[[Gllim], Posterior],
-    truth: np.ndarray,
-    entries: int,
-    samples: int,
-) -> Choice:
-    """`invert` gives a model's posteriors for noisy signals whose parameters are `truth` (N, L)."""
-    size = truth.shape[1]
+class Trial(NamedTuple):
+    """`posterior` trains a model and inverts noisy signals that it has not seen, whose parameters are `truth` (N, L)."""
 
-    def errors(choice: Choice) -> np.ndarray:
-        """Each parameter's log RMSE, and its log mean error, which a few outliers do not lead."""
-        misses = np.abs(invert(train(choice)).mean[:, :size] - truth) + 1e-30
-        return np.log([np.sqrt(np.mean(misses**2, axis=0)), misses.mean(axis=0)]).mean(axis=0)
+    posterior: Callable[[Choice], Posterior]
+    truth: np.ndarray
 
-    most = max(1, min(MAX_COMPONENTS, entries // (4 * size + 4)))
-    first = min(most, 24 if size == 1 else 96)
-    tried = {each: errors(each) for each in (Choice(first, kind) for kind in get_args(Covariance))}
-    # The first structure is the most general, and gains most from more components, so it wins a near tie.
-    best = min(tried, key=lambda each: tried[each].mean() + _WORTHWHILE * (each.covariance != "diagonal"))
-    error = tried[best]
-    while best.components < most:
-        larger = best._replace(components=min(most, 2 * best.components))
-        if min(entries, larger.entries) * larger.components * samples > _BUDGET:
-            break
-        gains = error - (following := errors(larger))
-        if gains.mean() <= 0 or gains.max() < _WORTHWHILE:
-            break
-        best, error = larger, following
+    def sized(self, entries: int, samples: int) -> Choice:
+        """The best structure of Σ, and then as many components as are worth their cost."""
+        size = self.truth.shape[1]
+        most = max(1, min(MAX_COMPONENTS, entries // (4 * size + 4)))
+        first = min(most, 24 if size == 1 else 96)
+        tried = {each: self._errors(each) for each in (Choice(first, kind) for kind in get_args(Covariance))}
+        # The first structure is the most general, and gains most from more components, so it wins a near tie.
+        best = min(tried, key=lambda each: tried[each].mean() + _WORTHWHILE * (each.covariance != "diagonal"))
+        error = tried[best]
+        while best.components < most:
+            larger = best._replace(components=min(most, 2 * best.components))
+            if min(entries, larger.entries) * larger.components * samples > _BUDGET:
+                break
+            gains = error - (following := self._errors(larger))
+            if gains.mean() <= 0 or gains.max() < _WORTHWHILE:
+                break
+            best, error = larger, following
+        # A small dictionary cannot fill more components, but several tilings of it make up for each other's faults.
+        if entries < 2 * best.entries and _COPIES * best.components <= MAX_COMPONENTS // 2:
+            averaged = best._replace(copies=_COPIES)
+            return averaged if (error - self._errors(averaged)).mean() > _WORTHWHILE / 3 else best
+        return best
 
-    def interval_score(choice: Choice) -> float:
-        """Gneiting and Raftery's: narrow is good, and a miss costs twenty times its size."""
-        low, high = (ends[:, :size] for ends in invert(train(choice)).interval(0.9))
-        return float(
-            np.log((high - low + 20 * np.maximum(np.maximum(low - truth, truth - high), 0)).mean(axis=0)).mean()
+    def calibrated(self, choice: Choice) -> Choice:
+        return min(
+            (choice._replace(inflation=factor) for factor in (1.0, 2.0, 4.0, 8.0, 0.5, 0.25)), key=self._interval_score
         )
 
-    return min((best._replace(inflation=factor) for factor in (1.0, 2.0, 4.0, 8.0, 0.5)), key=interval_score)
+    def _errors(self, choice: Choice) -> np.ndarray:
+        """Between each parameter's log RMSE and its log mean error, which a few outliers do not lead."""
+        misses = np.abs(self.posterior(choice).mean[:, : self.truth.shape[1]] - self.truth) + 1e-30
+        return np.log([np.sqrt(np.mean(misses**2, axis=0)), misses.mean(axis=0)]).mean(axis=0)
+
+    def _interval_score(self, choice: Choice) -> float:
+        """Gneiting and Raftery's, in which a miss costs twenty times its size; and a penalty for wrong coverage."""
+        low, high = (ends[:, : self.truth.shape[1]] for ends in self.posterior(choice).interval(0.9))
+        misses = np.maximum(np.maximum(low - self.truth, self.truth - high), 0)
+        return float(
+            np.mean(
+                np.log((high - low + 20 * misses).mean(axis=0) + 1e-30) + 2 * np.abs((misses > 0).mean(axis=0) - 0.1)
+            )
+        )

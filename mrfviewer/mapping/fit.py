@@ -173,7 +173,10 @@ class Fit:
             for end in ("p05", "p95")
         )
         found = messages(
-            (low + high) / 2, np.maximum(high - low, 1e-4) / float(2 * ndtri(LEVELS[1])), maps.reference.spacing_mm
+            (low + high) / 2,
+            np.maximum(high - low, 1e-4) / float(2 * ndtri(LEVELS[1])),
+            self.scan.guide(),
+            maps.reference.spacing_mm,
         )
         heard = np.tile(np.float32([0, np.inf]), (self.scan.size, model.size, 1))
         heard[:, estimated] = np.stack([each.reshape(self.scan.size, -1, order="F") for each in found], axis=-1)

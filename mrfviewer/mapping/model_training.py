@@ -10,11 +10,12 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.core.parameters import describe
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.inference.atlas import Atlas
+from mrfviewer.inference.components import Components
 from mrfviewer.inference.free_scale import FreeScale, with_free_scale
 from mrfviewer.inference.gllim import Gllim, Posterior
 from mrfviewer.inference.grids import is_gridded, scatter
 from mrfviewer.inference.hidden import hidden_factors
-from mrfviewer.inference.selection import Choice, choose
+from mrfviewer.inference.selection import Choice, Trial
 from mrfviewer.inference.subspace import Subspace
 from mrfviewer.inference.training import Covariance
 from mrfviewer.inference.warp import Warp
@@ -66,12 +67,12 @@ def train_model(
         raise InputError(f"A map of {missing.pop()} was given, but the dictionary does not vary it.")
     trainer = _Trainer(dictionary, recipe, progress, prior)
     entries, samples = trainer.table.shape
-    if recipe.components or trainer.held_out < 32:
-        count = recipe.components or entries
-        return trainer.model(trainer.gllim(Choice(count, recipe.covariance), entries))
+    if trainer.held_out < 32:
+        return trainer.model(trainer.gllim(Choice(recipe.components or entries, recipe.covariance), entries))
     spare, truth = entries - trainer.held_out, trainer.parameters[-trainer.held_out :]
-    choice = choose(
-        lambda each: trainer.gllim(each, min(each.entries, spare)), trainer.held_out_posterior, truth, spare, samples
+    trial = Trial(lambda each: trainer.held_out_posterior(trainer.gllim(each, min(each.entries, spare))), truth)
+    choice = trial.calibrated(
+        Choice(recipe.components, recipe.covariance) if recipe.components else trial.sized(spare, samples)
     )
     # A small dictionary cannot do without the entries that were held out.
     return trainer.model(trainer.gllim(choice, min(choice.entries, spare if spare > 8 * len(truth) else entries)))
@@ -121,23 +122,28 @@ class _Trainer:
         self._noise = np.repeat([noise, 0], counts[:2])
         clean = self.table[len(kept) - self.held_out :, : len(self._noise)]
         self._noisy = (clean + self._noise * random.standard_normal(clean.shape)).astype(np.float32)
-        self._trained: dict[tuple[int, Covariance, int], tuple[Gllim, np.ndarray, Atlas]] = {}
+        self._trained: dict[tuple[Choice, int], tuple[Gllim, np.ndarray, Atlas]] = {}
 
-    def _fit(self, components: int, covariance: Covariance, entries: int) -> tuple[Gllim, np.ndarray, Atlas]:
+    def _fit(self, choice: Choice, entries: int) -> tuple[Gllim, np.ndarray, Atlas]:
         """The plain model, its hidden factors, and its atlas."""
         parameters, table, hidden = self.parameters[:entries], self.table[:entries], self.recipe.hidden_variation
-        gllim = Gllim.fit(
-            parameters,
-            table,
-            components,
-            covariance=covariance,
-            # Components must not split along what is hidden, so then the signals have little say in where they lie.
-            noise=3 * table.std(axis=0) + self._detail if hidden else self._detail,
-            bounded=self._prior.warp if self._prior else True,
-            weights=self._prior.weights[:entries] if self._prior else None,
-            freedom=_STUDENT_FREEDOM if self.recipe.uneven_noise else None,
-            progress=lambda _, fraction: self.progress(f"Training {components} components", fraction),
-        )
+        copies = [
+            Gllim.fit(
+                parameters,
+                table,
+                choice.components,
+                seed,
+                covariance=choice.covariance,
+                # Components must not split along what is hidden, so then the signals have little say in where they lie.
+                noise=3 * table.std(axis=0) + self._detail if hidden else self._detail,
+                bounded=self._prior.warp if self._prior else True,
+                weights=self._prior.weights[:entries] if self._prior else None,
+                freedom=_STUDENT_FREEDOM if self.recipe.uneven_noise else None,
+                progress=lambda _, fraction: self.progress(f"Training {choice.components} components", fraction),
+            )
+            for seed in range(1 if hidden else choice.copies)
+        ]
+        gllim = replace(copies[0], components=Components.averaged([each.components for each in copies]))
         factors = np.zeros((*gllim.components.offsets.shape, 0))
         if hidden and gllim.warp:
             parts, factors = hidden_factors(
@@ -155,11 +161,11 @@ class _Trainer:
         if self.scale:
             parts, warp = with_free_scale(parts, warp, self.scale)
         if factors.size:
-            parts = parts.with_latent(factors[:, : len(self._noise)], 1)
+            parts = parts.with_latent(factors[:, : len(self._noise)], np.sqrt(inflation))
         return replace(gllim, components=parts, warp=warp, free_scale=self.scale)
 
     def gllim(self, choice: Choice, entries: int) -> Gllim:
-        if (key := (choice.components, choice.covariance, entries)) not in self._trained:
+        if (key := (choice._replace(inflation=1), entries)) not in self._trained:
             self._trained[key] = self._fit(*key)
         plain, factors, atlas = self._trained[key]
         return replace(self._completed(plain, factors, choice.inflation), atlas=atlas)

@@ -20,7 +20,7 @@ _FOREGROUND_SNR = 3.5
 # Where the pre-contrast signal is weaker than this, the ratio means nothing.
 _USABLE_SNR = 1.5
 # The correction for the floor is itself uncertain, by this share of its square.
-_FLOOR_DOUBT = 0.3
+_FLOOR_DOUBT = 0.65
 _GAIN_SCATTERS = (0.002, 0.01, 0.02, 0.04, 0.07)
 
 
@@ -143,6 +143,25 @@ class Pair(Scan):
         floor = excess * sd
         return signals - floor, smooth - floor, excess
 
+    def pooled_ratio(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ratio (D,) that many voxels share, and its SD. Their mean power has no floor left to correct."""
+        seen = np.isfinite(self._tables[0][voxels]) & np.isfinite(self._tables[1][voxels]) & ~self.skipped
+        counts, sizes, variances = np.maximum(seen.sum(axis=0), 1), [], []
+        for table, noise, floored in zip(self._tables, self._noise, self._floored, strict=True):
+            variance = np.mean(noise.at(voxels) ** 2, axis=0)
+            power = (np.where(seen, table[voxels], 0).astype(float) ** 2).sum(axis=0) / counts - (
+                1 + floored
+            ) * variance
+            sizes.append(np.sign(power) * np.sqrt(np.abs(power)))
+            variances.append(
+                variance / counts * (np.abs(power) + variance) / (np.abs(power) + variance / np.sqrt(counts))
+            )
+        usable = seen.any(axis=0) & (sizes[0] > 3 * np.sqrt(variances[0]))
+        ratio = np.where(usable, sizes[1] / sizes[0], 0)
+        return ratio / self.gain, np.where(
+            usable, np.sqrt(variances[1] + ratio**2 * variances[0]) / sizes[0] / self.gain, np.inf
+        )
+
     def calibrate(self, sample: np.ndarray, model: Model, estimator: Estimator) -> Model:
         """Find the gain between the scans, and its scatter from voxel to voxel, by maximum evidence.
 
@@ -173,6 +192,12 @@ class Pair(Scan):
 
     def closed_forms(self, rows: Rows) -> dict[str, np.ndarray]:
         return closed_form.vascular(rows.signals, rows.noise, self.protocol)
+
+    def guide(self) -> np.ndarray:
+        total = sum(self._tables[0][:, echo] for echo in np.flatnonzero(~self.skipped))
+        return np.reshape(total, self.reference.grid, order="F") / np.float32(
+            self._noise[0].typical * np.sqrt(self.length)
+        )
 
     def anatomy(self) -> np.ndarray:
         """The pre-contrast scan about its spin echo, which is T2-weighted."""

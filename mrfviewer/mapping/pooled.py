@@ -11,12 +11,14 @@ from mrfviewer.core.progress import Progress, silent
 from mrfviewer.inference.pooling import pooled
 from mrfviewer.mapping.fit import Fit
 from mrfviewer.mapping.model import LEVELS, Estimates, Model, Rows
+from mrfviewer.mapping.pair import Pair
 from mrfviewer.mapping.refinement import importance_draws, summarised
 from mrfviewer.mapping.statistics import NOT_DETERMINED, UNDETERMINED_SD_RATIO
 from mrfviewer.render.text import number, quantity
 
 # What the correction for the Rician floor leaves, in noise SDs. All voxels share it, so it does not average out.
 _SHARED_ERROR = 0.08
+_MANY = 4
 _LEAST_SCATTER = 1.15
 
 
@@ -82,14 +84,15 @@ def pool(regions: Sequence[tuple[Fit, np.ndarray]], progress: Progress = silent)
         signals, noise = signals / scales, noise / np.abs(scales)
     mean, sd, scatter = pooled(signals, noise)
     chance = 1 + 4 * np.sqrt(2 / max(signals.size - signals.shape[1], 1))
-    shared = _SHARED_ERROR * np.median(noise, axis=0) * first.scan.magnitude
-    row = (
-        groups[0][0]
-        .take(slice(1))
-        ._replace(
-            signals=mean[None], noise=np.hypot(sd * np.sqrt(max(scatter, 1)), np.nan_to_num(shared, posinf=0))[None]
-        )
-    )
+    pairs = [
+        (fit.scan, voxels) for fit, voxels in regions if isinstance(fit.scan, Pair) and not fit.case.remedies.spikes
+    ]
+    if pairs and len(signals) >= _MANY * len(pairs):
+        ratios = [scan.pooled_ratio(scan.main_group(voxels, model)[0].voxels) for scan, voxels in pairs]
+        mean, sd, _ = pooled(*map(np.array, zip(*ratios, strict=True)))
+    elif first.scan.magnitude:
+        sd = np.hypot(sd, _SHARED_ERROR * np.nan_to_num(np.median(noise, axis=0), posinf=0))
+    row = groups[0][0].take(slice(1))._replace(signals=mean[None], noise=sd[None] * np.sqrt(max(scatter, 1)))
     row = first.estimator.settled(row, model)[0]
     if model.protocol:
         # The pooled signal is cleaner than any that the model was sized for.

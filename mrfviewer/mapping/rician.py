@@ -10,8 +10,8 @@ _MEANS = np.sqrt(np.pi / 2) * ((1 + 2 * _QUARTER) * i0e(_QUARTER) + 2 * _QUARTER
 _EXCESS_BY_MEAN = np.interp(_SIGNALS, _MEANS, _MEANS - _SIGNALS)
 _VARIANCE_BY_MEAN = np.interp(_SIGNALS, _MEANS, 2 + _SIGNALS**2 - _MEANS**2)
 # A mean of a few noisy echoes scatters about the floor, where the true excess turns a corner, so looking that up
-# would leave a third of an SD at zero signal. This smooth stand-in, fitted to simulations, leaves a tenth.
-_EXCESS_BY_NOISY_MEAN = 0.5 / np.maximum(_SIGNALS, 0.7) + 0.9 * np.exp(-3 * np.maximum(_SIGNALS - _MEANS[0], -0.2))
+# would leave a third of an SD at zero signal. This smooth stand-in is fitted so that intervals hold in simulation.
+_EXCESS_BY_NOISY_MEAN = 0.5 / np.maximum(_SIGNALS, 0.7) + 1.4 * np.exp(-2 * np.maximum(_SIGNALS - _MEANS[0], -0.2))
 
 
 def _look_up(table: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -81,6 +81,10 @@ class Scan(ABC):
     def anatomy(self) -> np.ndarray:
         """An image (x, y, z) to find one's way by."""
 
+    @abstractmethod
+    def guide(self) -> np.ndarray:
+        """An image (x, y, z) of high SNR, in units of its noise SD."""
+
     def main_group(self, sample: np.ndarray, model: Model) -> tuple[Rows, Model]:
         if not (groups := self.groups(sample, model)):
             raise InputError(f"No voxel of {self.reference.name} stands above its noise.")

@@ -18,6 +18,7 @@ from mrfviewer.mapping.scan import Curve, Scan, Voxels, bridged, chi_square_medi
 _ENOUGH_SPARE = 6
 # A residual this many times the background's noise is no noise at all.
 _SUSPECT_RESIDUAL = 6
+_BRIGHTNESS_FRAMES = 12
 
 
 class Series(Scan):
@@ -25,7 +26,7 @@ class Series(Scan):
         super().__init__(case)
         self.protocol, self._table = protocol, series_table(case.series)
         kept = np.flatnonzero(~self.skipped)
-        frames = kept[np.unique(np.linspace(0, len(kept) - 1, 12).astype(int))]
+        frames = kept[np.unique(np.linspace(0, len(kept) - 1, _BRIGHTNESS_FRAMES).astype(int))]
         self._brightness = np.zeros(self.size, np.float32)
         for frame in frames:
             self._brightness += np.nan_to_num(np.abs(self._table[:, frame]), copy=False, posinf=0) / len(frames)
@@ -57,7 +58,7 @@ class Series(Scan):
         """Noise alone has a mean energy of `channels` variances, and almost never exceeds it by six of its SDs."""
         if self._measuring or self.mask is not None:
             return (energy > 0) & np.isfinite(energy) & (self._measuring or self.mask is None or self.mask[voxels])
-        noise = np.minimum(self._noise.at(voxels)[:, 0], 1.5 * self._background)
+        noise = np.minimum(self._noise.at(voxels)[:, 0], 2 * self._background)
         return np.isfinite(energy) & (energy > noise**2 * (channels + 6 * np.sqrt(2 * channels) + 10))
 
     def groups(self, voxels: Voxels, model: Model) -> list[tuple[Rows, Model]]:
@@ -121,7 +122,7 @@ class Series(Scan):
             else:
                 self._noise_from_fit(sample, model, estimator, peak)
             self._measuring = False
-            self._judge_by_background(sample, model)
+            self._judge_by_background(sample)
         self.record["NoiseSD"], self.snr = self._noise.typical, peak / self._noise.typical
         return model
 
@@ -157,13 +158,17 @@ class Series(Scan):
             too_low = np.median((chi_square + rows.outside) / freedom / chi_square_median(freedom)) > 1
             low, high = (middle, high) if too_low else (low, middle)
 
-    def _judge_by_background(self, sample: np.ndarray, model: Model) -> None:
+    def _judge_by_background(self, sample: np.ndarray) -> None:
         """Where there is a background, faint tissue is told from it by its own noise; and a wrong protocol shows."""
         some = np.arange(0, self.size, (1 + self.size // len(sample)) | 1)
         levels = self._brightness[some][self._brightness[some] > 0]
-        if len(levels) < 100 or (floor := np.quantile(levels, 0.2)) > 0.05 * np.median(self._brightness[sample]):
+        if len(levels) < 100:
             return
-        self._background = float(floor)
+        # Anything darker than a twentieth of the tissue is taken for background.
+        darkest, floor = np.where(
+            (ends := np.quantile(levels, [0.05, 0.2])) < np.median(self._brightness[sample]) / 20, ends, np.inf
+        )
+        self._background = float(darkest)
         self.warnings = [
             f"The residual is {self._noise.typical / floor:.0f} times the background's noise. The intervals allow for "
             "it, but check the protocol and B1, and look for motion, before reading these maps."
@@ -202,6 +207,9 @@ class Series(Scan):
         (name,), frames = self.protocol.default_ranges, np.abs(self._table[rows.voxels][:, ~self.skipped])
         estimate = closed_form.decay_time if isinstance(self.protocol, Decay) else closed_form.recovery_time
         return {name: estimate(np.where(np.isfinite(frames), frames, np.nan), known[0][~self.skipped])}
+
+    def guide(self) -> np.ndarray:
+        return self.anatomy() * np.float32(np.sqrt(min(self.length, _BRIGHTNESS_FRAMES)) / self._noise.typical)
 
     def anatomy(self) -> np.ndarray:
         return self._brightness.reshape(self.reference.grid, order="F")
