@@ -12,6 +12,7 @@ from mrfviewer.core.errors import InputError
 
 if TYPE_CHECKING:
     from mrfviewer.io.slices import Slices
+    from mrfviewer.sampling.candidates import Candidates
     from mrfviewer.sampling.comparison import Score
     from mrfviewer.sampling.sources import ImageSet, Role
 
@@ -24,10 +25,24 @@ class Plane(StrEnum):
     axial = "axial"
 
 
+class Kind(StrEnum):
+    lines = "lines"
+    points = "points"
+    radial = "radial"
+    spiral = "spiral"
+
+
 Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE...", help="Fully sampled images or k-space: NIfTI, .npy, .mat, .cfl.")
+    list[Path], typer.Argument(metavar="FILE...", help="Fully sampled images or k-space: NIfTI, .npy, .mat, .cfl, .h5.")
 ]
-PhaseAxis = Annotated[int, typer.Option(min=0, max=1, help="0 if rows are phase-encoded, 1 if columns are.")]
+PhaseAxis = Annotated[
+    int | None,
+    typer.Option(min=0, max=1, help="0 if rows are phase-encoded, 1 if columns are.", show_default="the file's, or 0"),
+]
+KindOption = Annotated[
+    Kind, typer.Option(help="What is sampled: lines, ky–kz points of a 3-D scan, radial spokes or spiral interleaves.")
+]
+Coils = Annotated[bool, typer.Option("--coils", help="A 3-D array holds the coils of one image, not slices.")]
 PlaneOption = Annotated[Plane | None, typer.Option(help="How to cut a volume. [default: its shortest axis]")]
 SliceOption = Annotated[
     list[int] | None, typer.Option("--slice", help="Use this slice, counted from 0; may be repeated.")
@@ -38,10 +53,14 @@ Domain = Annotated[
 ]
 
 
-def _load(files: list[Path], plane: Plane | None, is_kspace: bool | None) -> list["Slices"]:
+def _load(files: list[Path], plane: Plane | None, is_kspace: bool | None, coils: bool) -> list["Slices"]:
     from mrfviewer.io.slices import load_slices
 
-    return [load_slices(file, plane, is_kspace) for file in files]
+    return [load_slices(file, plane, is_kspace, coils) for file in files]
+
+
+def _axis(phase_axis: int | None, stack: "Slices") -> int:
+    return stack.phase_axis if phase_axis is None else phase_axis
 
 
 def _gather(stacks: list["Slices"], role: "Role", slices: list[int] | None, size: int | None) -> "ImageSet":
@@ -67,74 +86,103 @@ def _check_outputs(outputs: list[Path], suffixes: tuple[str, ...], inputs: list[
 @commands.command()
 def design(
     files: Files,
-    lines: Annotated[int, typer.Option(help="How many phase-encode lines to acquire.")],
-    outputs: Annotated[
-        list[Path], typer.Option("-o", "--output", help="The mask: .npy, .mat, .cfl or .csv; may be repeated.")
+    count: Annotated[
+        int, typer.Option("--lines", "--count", help="How many lines, points, spokes or interleaves to acquire.")
     ],
-    phase_axis: PhaseAxis = 0,
-    keep: Annotated[Path | None, typer.Option(help="A mask whose lines the design must hold.")] = None,
+    outputs: Annotated[
+        list[Path], typer.Option("-o", "--output", help="A .npy, .mat, .cfl, .csv or Pulseq .seq; may be repeated.")
+    ],
+    kind: KindOption = Kind.lines,
+    phase_axis: PhaseAxis = None,
+    keep: Annotated[Path | None, typer.Option(help="A design that the new one must hold.")] = None,
+    pixel_mm: Annotated[float, typer.Option(help="The pixel size of a .seq file's sequence.")] = 1.0,
+    tr_ms: Annotated[float | None, typer.Option(help="Its repetition time.", show_default="the shortest")] = None,
     plane: PlaneOption = None,
     slices: SliceOption = None,
     size: Size = None,
     is_kspace: Domain = None,
+    coils: Coils = False,
 ) -> None:
-    """Design a phase-encode mask from training images."""
-    from mrfviewer.io.masks import MASK_SUFFIXES, read_mask, write_mask
-    from mrfviewer.sampling.design import Designer
+    """Design a mask or a trajectory from training images. Ctrl+C stops the search and keeps its best so far."""
+    from mrfviewer.io.gradient_echo import Scan
+    from mrfviewer.sampling.files import export_suffixes, load_design, save_design
+    from mrfviewer.sampling.kinds import DESIGNERS
 
-    _check_outputs(outputs, MASK_SUFFIXES, files)
-    training = _gather(_load(files, plane, is_kspace), "training", slices, size)
-    designer, start = Designer(training.images, phase_axis), []
+    _check_outputs(outputs, export_suffixes(DESIGNERS[kind].kind), files)
+    stacks = _load(files, plane, is_kspace, coils)
+    training = _gather(stacks, "training", slices, size)
+    designer = DESIGNERS[kind](training.images, _axis(phase_axis, stacks[0]))
+    candidates, start, order = designer.candidates, [], []
     if keep:
-        kept = read_mask(keep, designer.shape, phase_axis)
-        if kept.lines is None or kept.phase_axis != phase_axis:
-            raise InputError(f"{keep.name} is not made of whole lines along axis {phase_axis}.")
-        start = kept.lines
-    with progress_bar() as progress:
-        order = designer.design(lines, start, progress)
-    for output in outputs:
-        write_mask(output, order, designer.shape, phase_axis, training.bart_axes)
-        print(f"{output}: {lines} of {designer.size} lines, {designer.size / lines:.1f}× faster")
+        kept = load_design(keep, candidates)
+        if kept.chosen is None or kept.candidates != candidates:
+            along = f" along axis {candidates.phase_axis}" * (kind == Kind.lines)
+            raise InputError(f"{keep.name} is not made of whole {candidates.noun}{along}.")
+        start = kept.chosen
+    try:
+        with progress_bar() as progress:
+            for better in designer.improvements(count, start, progress):
+                order = better
+    except KeyboardInterrupt:
+        if not order:
+            raise
+        note("Stopped early; this is the best design so far.")
+    # A sequence can be refused for its timing, and then nothing is written.
+    for output in sorted(outputs, key=lambda path: path.suffix.lower() != ".seq"):
+        save_design(output, candidates, order, training.bart_axes, Scan(pixel_mm, tr_ms))
+        print(f"{output}: {count} of {candidates.full} {candidates.noun}, {candidates.full / count:.1f}× faster")
 
 
 @commands.command()
 def recon(
     file: Annotated[Path, typer.Argument(help="Centred k-space, or images to undersample.")],
-    mask: Annotated[Path, typer.Option(help="The entries to read: .npy, .mat, .cfl or .csv.")],
+    mask: Annotated[Path, typer.Option(help="The mask or trajectory: .npy, .mat, .cfl or .csv.")],
     output: Annotated[Path, typer.Option("-o", "--output", help="The complex image: .npy, .mat or .cfl.")],
     sd: Annotated[Path | None, typer.Option(help="Also write the posterior SD of the magnitude here.")] = None,
-    phase_axis: PhaseAxis = 0,
+    kind: KindOption = Kind.lines,
+    phase_axis: PhaseAxis = None,
     plane: PlaneOption = None,
     slices: SliceOption = None,
     size: Size = None,
     is_kspace: Domain = None,
+    coils: Coils = False,
 ) -> None:
     """Reconstruct images from the k-space under a mask."""
     import numpy as np
 
     from mrfviewer.core import parallel
     from mrfviewer.io.arrays import ARRAY_SUFFIXES, write_array
-    from mrfviewer.io.masks import read_mask
+    from mrfviewer.kspace.fourier import to_image
+    from mrfviewer.kspace.measurement import acquire
     from mrfviewer.kspace.reconstruction import reconstruct
     from mrfviewer.kspace.variational import infer
-    from mrfviewer.sampling.images import SIMULATION_NOTE, check_acquired
+    from mrfviewer.sampling.files import load_design
+    from mrfviewer.sampling.images import SIMULATION_NOTE, as_scanned, check_acquired
+    from mrfviewer.sampling.kinds import DESIGNERS
     from mrfviewer.sampling.sources import kspaces_to_reconstruct
 
     _check_outputs([output, sd] if sd else [output], ARRAY_SUFFIXES, [file, mask])
-    (stack,) = _load([file], plane, is_kspace)
+    (stack,) = _load([file], plane, is_kspace, coils)
     kspaces, simulated = kspaces_to_reconstruct(stack, slices or (), size)
-    sampled = read_mask(mask, kspaces[0].shape, phase_axis).mask
+    middle = kspaces[len(kspaces) // 2]
+    shape = middle.shape[-2:]
+    stored = load_design(mask, DESIGNERS[kind].kind(shape, _axis(phase_axis, stack)))
+    pattern = stored.pattern
     if simulated:
         note(SIMULATION_NOTE)
+    elif not isinstance(pattern, np.ndarray):
+        as_scanned(to_image(middle), file.name, 0)
+        note("The trajectory's samples are simulated from the fully sampled Cartesian scan.")
     elif stack.is_kspace:
-        check_acquired(file.name, kspaces[len(kspaces) // 2], sampled)
+        check_acquired(file.name, middle, pattern)
 
     def solve(kspace: np.ndarray) -> np.ndarray:
-        if len(kspaces) > 1 and not kspace[sampled].any():
-            return np.zeros((2 if sd else 1, *kspace.shape), np.complex64)
+        if len(kspaces) > 1 and not (kspace[..., pattern] if isinstance(pattern, np.ndarray) else kspace).any():
+            return np.zeros((2 if sd else 1, *shape), np.complex64)
         try:
-            spread = [infer(kspace, sampled).sd] if sd else []
-            return np.array([reconstruct(kspace, sampled), *spread], np.complex64)
+            samples = acquire(kspace, pattern)
+            spread = [infer(samples, pattern).sd] if sd else []
+            return np.array([reconstruct(samples, pattern), *spread], np.complex64)
         except InputError as error:
             raise InputError(f"{file.name}: {error}") from error
 
@@ -142,55 +190,58 @@ def recon(
         results = np.array(parallel.run(solve, kspaces, progress, "Reconstructing"))
     for path, name, images in ((output, "image", results[:, 0]), (sd, "sd", results[:, -1].real)):
         if path and path.suffix.lower() == ".cfl":
-            axes = stack.bart_axes if stack.bart_axes and not size else (*sampled.shape, 1)
-            write_array(path, name, np.moveaxis(images, 0, -1).reshape(*axes, -1))
+            axes = stack.bart_axes if stack.bart_axes and not size else (*shape, 1)
+            write_array(path, name, np.moveaxis(images, 0, -1).reshape(*axes, 1, -1))
         elif path:
             write_array(path, name, images if len(images) > 1 else images[0])
-    print(f"{output}: {len(results)} image(s) from {sampled.mean():.1%} of k-space")
+    print(f"{output}: {len(results)} image(s) from {stored.count} of {stored.candidates.full} {stored.candidates.noun}")
 
 
 @commands.command()
 def compare(
     files: Files,
     masks: Annotated[list[Path], typer.Option("--mask", help="A mask to judge; may be repeated.")],
-    phase_axis: PhaseAxis = 0,
+    kind: KindOption = Kind.lines,
+    phase_axis: PhaseAxis = None,
     plane: PlaneOption = None,
     slices: SliceOption = None,
     size: Size = None,
     is_kspace: Domain = None,
+    coils: Coils = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
     """Score masks, beside hand-made ones of the same budget."""
-    from mrfviewer.io.masks import is_mask_file, read_mask
-    from mrfviewer.sampling.baselines import BASELINES
+    from mrfviewer.io.masks import is_mask_file
     from mrfviewer.sampling.comparison import Comparison, verdict
+    from mrfviewer.sampling.files import load_design
+    from mrfviewer.sampling.kinds import DESIGNERS
     from mrfviewer.sampling.sources import gather
 
     # In `--mask A B` the parser hands B over as a file of images.
     masks = masks + [file for file in files[1:] if is_mask_file(file)]
-    stacks = _load([files[0], *(file for file in files[1:] if file not in masks)], plane, is_kspace)
+    stacks = _load([files[0], *(file for file in files[1:] if file not in masks)], plane, is_kspace, coils)
     test = _gather(stacks, "test", slices, size)
     if not slices and test.overlaps(gather(stacks, "training", size=size)):
         note("A file with one image gives it to `design` too; a mask designed on it is flattered here.")
     comparison = Comparison(test.images)
-    budgets: dict[tuple[int, int], list[Score]] = {}
+    asked = DESIGNERS[kind].kind(comparison.shape, _axis(phase_axis, stacks[0]))
+    budgets: dict[tuple[int, Candidates], list[Score]] = {}
     with progress_bar() as progress:
-        for path, stored in [(path, read_mask(path, comparison.shape, phase_axis)) for path in masks]:
-            count = max(round(stored.mask.mean() * comparison.shape[stored.phase_axis]), 1)
-            score = comparison.score(path.name, [stored.mask], progress)
-            budgets.setdefault((count, stored.phase_axis), []).append(score)
-        baselines = {key: [comparison.baseline(name, *key, progress) for name in BASELINES] for key in budgets}
+        for path, stored in [(path, load_design(path, asked)) for path in masks]:
+            score = comparison.score(path.name, [stored.pattern], progress)
+            budgets.setdefault((stored.count, stored.candidates), []).append(score)
+        baselines = {key: [comparison.baseline(name, *key, progress) for name in asked.baselines] for key in budgets}
     if as_json:
         rows = [
-            {"mask": score.name, "lines": key[0], **score.mean._asdict(), "sd": score.sd and score.sd._asdict()}
+            {"mask": score.name, asked.noun: key[0], **score.mean._asdict(), "sd": score.sd and score.sd._asdict()}
             for key, own in budgets.items()
             for score in own + baselines[key]
         ]
         print(json.dumps(rows, indent=2))
         return
-    for (count, axis), own in budgets.items():
-        _print_table(f"{count} of {comparison.shape[axis]} lines", own + baselines[count, axis])
-        print(*(verdict(score, baselines[count, axis])[0] for score in own), sep="\n", end="\n\n")
+    for (count, candidates), own in budgets.items():
+        _print_table(f"{count} of {candidates.full} {candidates.noun}", own + baselines[count, candidates])
+        print(*(verdict(score, baselines[count, candidates])[0] for score in own), sep="\n", end="\n\n")
 
 
 def _print_table(title: str, scores: list["Score"]) -> None:

@@ -30,15 +30,31 @@ def write_mask(
     path: Path, lines: Sequence[int], shape: tuple[int, ...], phase_axis: int, bart_axes: tuple[int, ...] = ()
 ) -> None:
     """Only the table keeps the order of the lines. `bart_axes` is the shape to give a `.cfl` file."""
-    suffix = check_suffix(path, MASK_SUFFIXES)
-    if suffix != ".csv":
-        mask = line_mask(lines, shape, phase_axis)
-        write_array(path, "mask", mask.reshape(bart_axes) if bart_axes and suffix == ".cfl" else mask)
+    if check_suffix(path, MASK_SUFFIXES) != ".csv":
+        write_mask_array(path, line_mask(lines, shape, phase_axis), bart_axes)
         return
-    size = shape[phase_axis]
-    rows = (f"{rank},{line},{line - size // 2},{phase_axis},{size}\n" for rank, line in enumerate(lines, 1))
+    size, index = shape[phase_axis], np.array(lines, int)
+    write_ranked(path, {"index": index, "ky": index - size // 2, "phase_axis": phase_axis, "matrix": size})
+
+
+def write_mask_array(path: Path, mask: np.ndarray, bart_axes: tuple[int, ...]) -> None:
+    write_array(path, "mask", mask.reshape(bart_axes) if bart_axes and path.suffix.lower() == ".cfl" else mask)
+
+
+def write_ranked(path: Path, columns: dict[str, np.ndarray | int]) -> None:
+    """A table whose first column counts its rows from 1."""
+    rows = [(rank, *row) for rank, row in enumerate(np.broadcast(*columns.values()), 1)]
     with atomic(path) as target:
-        target.write_text("rank,index,ky,phase_axis,matrix\n" + "".join(rows))
+        target.write_text("".join(",".join(map(str, row)) + "\n" for row in [("rank", *columns), *rows]))
+
+
+def read_ranked(path: Path, names: Sequence[str]) -> np.ndarray:
+    """The columns (rows, len(names)) of a table, in the order of its ranks if it has any."""
+    table = read_table(path)
+    if not set(names) <= set(table.header):
+        raise InputError(f"{path.name} needs the heading{'s' * (len(names) > 1)} {' and '.join(map(repr, names))}.")
+    values = np.column_stack([table.numbers(name) for name in names])
+    return values[np.argsort(table.numbers("rank"), kind="stable")] if "rank" in table.header else values
 
 
 def read_mask(path: Path, shape: tuple[int, ...], phase_axis: int = 0) -> StoredMask:
@@ -58,6 +74,8 @@ def read_mask(path: Path, shape: tuple[int, ...], phase_axis: int = 0) -> Stored
 
 def _read_line_table(path: Path, shape: tuple[int, ...], phase_axis: int) -> StoredMask:
     table = read_table(path)
+    if {"kz", "angle_deg"} & set(table.header):
+        raise InputError(f"{path.name} lists points, spokes or interleaves, not lines; choose that kind of sampling.")
     known = ("rank", "index", "ky", "phase_axis", "matrix")
     columns = {name: table.numbers(name) for name in known if name in table.header}
     if not {"index", "ky"} & columns.keys():
@@ -85,10 +103,13 @@ def _read_line_table(path: Path, shape: tuple[int, ...], phase_axis: int) -> Sto
 
 
 def is_mask_file(path: Path) -> bool:
-    """Whether a file is a line table, or an array of nothing but zeros and ones."""
+    """Whether a file is a table, a trajectory, or an array of nothing but zeros and ones."""
     if path.suffix.lower() not in ARRAY_SUFFIXES:
         return path.suffix.lower() == ".csv"
     try:
-        return path.stat().st_size <= 16 * MAX_SIZE**2 and bool(np.isin(read_array(path, _NAMES), (0, 1)).all())
+        if path.stat().st_size > 16 * MAX_SIZE**2:
+            return False
+        array = read_array(path, _NAMES)
+        return bool(np.isin(array, (0, 1)).all() or (array.shape[:1] == (3,) and not array[2].any()))
     except (InputError, OSError):
         return False

@@ -18,9 +18,9 @@ def centre_out(size: int, centre: int | None = None) -> np.ndarray:
     return np.argsort(np.abs(np.arange(size) - (size // 2 if centre is None else centre)), kind="stable")
 
 
-def check_budget(lines: int, size: int) -> None:
+def check_budget(lines: int, size: int, noun: str = "lines") -> None:
     if not 1 <= lines <= size or lines != int(lines):
-        raise InputError(f"The budget must be a whole number from 1 to {size} lines, not {lines}.")
+        raise InputError(f"The budget must be a whole number from 1 to {size} {noun}, not {lines}.")
 
 
 def holds_whole_rows(mask: np.ndarray) -> bool:

@@ -26,6 +26,13 @@ def _bumps(size: int, padded: int, smoothing: float) -> np.ndarray:
     return bumps.astype(np.float32)
 
 
+def smoothed(planes: np.ndarray, cols: int, smoothing: float, out: np.ndarray | None = None) -> np.ndarray:
+    """(..., rows, stride) under a Gaussian blur whose width is a fraction of the field of view; not to scale."""
+    rows, stride = planes.shape[-2:]
+    down, across = _bumps(rows, rows, smoothing), _bumps(cols, stride, smoothing)
+    return np.matmul(down.T, (down @ planes @ across.T) @ across, out=out)
+
+
 @lru_cache(maxsize=16)
 def _central_band(size: int) -> np.ndarray:
     rows = fourier_rows(size, np.arange(1, min(_CENTRAL_LINES, size // 4) + 1))
@@ -42,18 +49,15 @@ class SmoothPhase:
         self._work = aligned_zeros(*shape)
 
     def remove(self, image: np.ndarray, out: np.ndarray) -> None:
-        _turn(image, self.planes, -1.0, out)
+        turn(image, self.planes, -1.0, out)
 
     def restore(self, image: np.ndarray, out: np.ndarray) -> None:
-        _turn(image, self.planes, 1.0, out)
+        turn(image, self.planes, 1.0, out)
 
     def refine(self, image: np.ndarray, roughness: float = 0.0) -> None:
         """Add the smoothed phase that is left in `image`. Repeating this undoes the bias of smoothing."""
-        _, rows, stride = image.shape
-        smoothing = _BROAD if roughness < SMOOTH else _FINE
-        down, across = _bumps(rows, rows, smoothing), _bumps(self._cols, stride, smoothing)
         _weighted_remainder(image, self.planes, self._work)
-        np.matmul(down.T, (down @ self._work @ across.T) @ across, out=self._work)
+        smoothed(self._work, self._cols, _BROAD if roughness < SMOOTH else _FINE, self._work)
         _absorb(self._work, self.planes)
 
     def roughness(self, turned: np.ndarray) -> float:
@@ -77,7 +81,8 @@ def smooth_phase(image: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 @kernel
-def _turn(image: np.ndarray, phase: np.ndarray, sign: float, out: np.ndarray) -> None:
+def turn(image: np.ndarray, phase: np.ndarray, sign: float, out: np.ndarray) -> None:
+    """out ← image · phase, or image · conj(phase) if `sign` is −1."""
     _, rows, stride = image.shape
     imag = rows * stride
     for start in range(0, imag, stride):

@@ -4,8 +4,9 @@ import numpy as np
 
 from mrfviewer.core.lanes import aligned_zeros
 from mrfviewer.core.parallel import one_blas_thread
+from mrfviewer.kspace.coils import CoilSampling
 from mrfviewer.kspace.haar import HaarFrame
-from mrfviewer.kspace.measurement import Measurement, measure
+from mrfviewer.kspace.measurement import Measurement, Pattern, measure
 from mrfviewer.kspace.phase import SMOOTH, SmoothPhase, advance
 
 ITERATIONS = 30
@@ -16,16 +17,24 @@ _FIRST_THRESHOLD, _LEAST_THRESHOLD = 0.025, 0.003
 
 
 def reconstruct(
-    kspace: np.ndarray, mask: np.ndarray, start: np.ndarray | None = None, iterations: int = ITERATIONS
+    kspace: np.ndarray, mask: Pattern, start: np.ndarray | None = None, iterations: int = ITERATIONS
 ) -> np.ndarray:
     """The complex image (rows, cols) from the entries of centred `kspace` that `mask` samples.
 
     The result keeps those samples as they were measured. `start`, the result for a similar mask, lets fewer
-    `iterations` do.
+    `iterations` do. From (coils, rows, cols) comes one image, whose magnitude is the root sum of squares.
+    With a `Trajectory` for a mask, `kspace` is its (shots, samples), with any coils first.
     """
+    return reconstruct_with_coils(kspace, mask, start, iterations)[0]
+
+
+def reconstruct_with_coils(
+    kspace: np.ndarray, mask: Pattern, start: np.ndarray | None = None, iterations: int = ITERATIONS
+) -> tuple[np.ndarray, np.ndarray]:
+    """The image of `reconstruct`, and that image as each coil sees it."""
     data = measure(kspace, mask)
     with one_blas_thread():
-        return data.to_image(most_probable(data, None if start is None else data.to_planes(start), iterations))
+        return data.result(most_probable(data, None if start is None else data.to_planes(start), iterations))
 
 
 def most_probable(data: Measurement, start: np.ndarray | None = None, iterations: int = ITERATIONS) -> np.ndarray:
@@ -53,6 +62,8 @@ def most_probable(data: Measurement, start: np.ndarray | None = None, iterations
             keep = _imaginary_share(roughness)
         momentum = _MOMENTUM if step < iterations - 1 else 0.0
         advance(frame.synthesise(), phase.planes, keep, momentum, previous, image)
+        if reweigh and isinstance(data.sampling, CoilSampling):
+            data.sampling.recalibrate(previous)
         data.sampling.replace(image, data.zero_filled)
     return image
 

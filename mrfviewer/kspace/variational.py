@@ -17,9 +17,9 @@ from mrfviewer.core.lanes import WIDTH, aligned_zeros
 from mrfviewer.core.parallel import one_blas_thread
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.kspace.haar import LEVELS, HaarFrame, details, from_details
-from mrfviewer.kspace.measurement import Measurement, measure
+from mrfviewer.kspace.measurement import Measurement, Pattern, measure
 from mrfviewer.kspace.phase import SmoothPhase
-from mrfviewer.kspace.planes import from_planes, to_planes
+from mrfviewer.kspace.planes import from_planes, to_planes, white_noise
 from mrfviewer.kspace.reconstruction import most_probable
 
 _LEAST_NOISE = 0.005
@@ -108,15 +108,16 @@ class GaussianFit:
     def sample(self, random: np.random.Generator) -> np.ndarray:
         """A draw from N(0, A⁻¹): A⁻¹ times a perturbation whose covariance is A."""
         shape = self.mean.shape
-        white = random.standard_normal((3 * LEVELS + 2, *shape, 2), np.float32).view(np.complex64)[..., 0]
-        prior = from_details(np.sqrt(self.detail_precision, dtype=np.float32) * white[2:].reshape(-1, 3, *shape))
-        prior.imag += np.sqrt(self.imag_precision) * white[1].real
-        sampled = self._sampled_part(to_planes(white[0])) * np.float32(np.sqrt(self.data_precision))
+        white = white_noise(random, (3 * LEVELS + 1, *shape))
+        prior = from_details(np.sqrt(self.detail_precision, dtype=np.float32) * white[1:].reshape(-1, 3, *shape))
+        prior.imag += np.sqrt(self.imag_precision) * white[0].real
+        sampled = self._data.sampling.noise_image(random) * np.float32(np.sqrt(self.data_precision))
+        self.phase.remove(sampled, sampled)
         return self._solve(sampled + to_planes(prior))
 
 
 def infer(
-    kspace: np.ndarray, mask: np.ndarray, loops: int = 3, samples: int = 6, progress: Progress = silent
+    kspace: np.ndarray, mask: Pattern, loops: int = 3, samples: int = 6, progress: Progress = silent
 ) -> Posterior:
     """The variational posterior of the image, from the sampled entries of centred `kspace`."""
     data, random = measure(kspace, mask), np.random.default_rng(0)
@@ -134,7 +135,7 @@ def infer(
     mean = to_planes(fit.mean)
     fit.phase.restore(mean, mean)
     sd = np.sqrt(_pooled([draw.real**2 for draw in draws]))
-    return Posterior(data.to_image(mean), data.to_image(to_planes(sd)).real)
+    return Posterior(data.result(mean)[0], data.to_image(to_planes(sd)).real)
 
 
 def _pooled(squares: list[np.ndarray]) -> np.ndarray:

@@ -9,6 +9,7 @@ from mrfviewer.kspace.fourier import frequencies
 from mrfviewer.kspace.lines import centre_out, check_budget, line_mask
 
 Random = np.random.Generator
+_CALIBRATION_LINES = 24
 
 
 def _centre(size: int, count: int) -> np.ndarray:
@@ -24,6 +25,15 @@ def _equispaced(size: int, count: int, random: Random) -> np.ndarray:
     centre = _centre(size, count)
     rest, wanted = np.setdiff1d(np.arange(size), centre), count - len(centre)
     return np.concatenate([centre, rest[((np.arange(wanted) + 0.5) * len(rest) / max(wanted, 1)).astype(int)]])
+
+
+def _regular(size: int, count: int, random: Random) -> np.ndarray:
+    """Parallel imaging as scanners do it: every R-th line, and a block of calibration lines."""
+    order = centre_out(size)
+    calibration = np.isin(order, order[: min(_CALIBRATION_LINES, (count + 2) // 3)])
+    grids = (calibration | ((order - size // 2) % step == 0) for step in range(1, size + 1))
+    wanted = next(grid for grid in grids if grid.sum() <= count)
+    return np.concatenate([order[wanted], order[~wanted]])[:count]
 
 
 def _partial_fourier(short_side: float) -> Callable[[int, int, Random], np.ndarray]:
@@ -66,6 +76,7 @@ BASELINES = {
     for baseline in (
         Baseline("Low-pass", _low_pass),
         Baseline("Equispaced", _equispaced),
+        Baseline("Regular + calibration", _regular),
         Baseline("Variable density", _variable_density(3, one_sided=False), is_random=True),
         Baseline("Partial Fourier 1:7", _partial_fourier(1 / 8)),
         Baseline("Partial Fourier 1:3", _partial_fourier(1 / 4)),

@@ -7,9 +7,11 @@ import numpy as np
 
 from mrfviewer.core import parallel
 from mrfviewer.core.progress import Progress, silent
+from mrfviewer.kspace.coils import combined
 from mrfviewer.kspace.fourier import to_kspace
+from mrfviewer.kspace.measurement import Pattern, acquire
 from mrfviewer.kspace.reconstruction import reconstruct
-from mrfviewer.sampling.baselines import BASELINES
+from mrfviewer.sampling.candidates import Candidates
 from mrfviewer.sampling.images import check_same_shape
 from mrfviewer.sampling.metrics import Errors, errors
 
@@ -39,27 +41,27 @@ class Comparison:
 
     def __init__(self, images: Sequence[np.ndarray], seeds: int = SEEDS) -> None:
         check_same_shape(images)
-        self.images, self.shape, self._seeds = images, images[0].shape, seeds
+        self.references, self.shape, self._seeds = list(map(combined, images)), images[0].shape[-2:], seeds
         self.kspaces = [to_kspace(image) for image in images]
-        self._baselines: dict[tuple[str, int, int], Score] = {}
+        self._baselines: dict[tuple[str, int, Candidates], Score] = {}
 
-    def score(self, name: str, masks: Sequence[np.ndarray], progress: Progress = silent) -> Score:
+    def score(self, name: str, masks: Sequence[Pattern], progress: Progress = silent) -> Score:
         """`masks` is one mask, or several draws of a random one."""
 
-        def judge(case: tuple[np.ndarray, int]) -> Errors:
+        def judge(case: tuple[Pattern, int]) -> Errors:
             mask, index = case
-            return errors(reconstruct(self.kspaces[index], mask), self.images[index])
+            return errors(reconstruct(acquire(self.kspaces[index], mask), mask), self.references[index])
 
-        cases = [(mask, index) for mask in masks for index in range(len(self.images))]
+        cases = [(mask, index) for mask in masks for index in range(len(self.kspaces))]
         results = parallel.run(judge, cases, progress, f"Testing: {name}")
-        means = np.reshape(results, (len(masks), len(self.images), -1)).mean(axis=1)
+        means = np.reshape(results, (len(masks), len(self.kspaces), -1)).mean(axis=1)
         sd = Errors(*means.std(axis=0, ddof=1).tolist()) if len(masks) > 1 else None
         return Score(name, Errors(*means.mean(axis=0).tolist()), sd)
 
-    def baseline(self, name: str, count: int, phase_axis: int, progress: Progress = silent) -> Score:
-        if (key := (name, count, phase_axis)) not in self._baselines:
-            seeds = range(self._seeds if BASELINES[name].is_random else 1)
-            masks = [BASELINES[name].mask(self.shape, count, phase_axis, seed) for seed in seeds]
+    def baseline(self, name: str, count: int, candidates: Candidates, progress: Progress = silent) -> Score:
+        if (key := (name, count, candidates)) not in self._baselines:
+            seeds = range(self._seeds if candidates.baselines[name] else 1)
+            masks = [candidates.baseline(name, count, seed) for seed in seeds]
             self._baselines[key] = self.score(name, masks, progress)
         return self._baselines[key]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.limits import shape_text
+from mrfviewer.kspace.coils import combined
 from mrfviewer.kspace.fourier import to_image, to_kspace
 from mrfviewer.kspace.measurement import check_image_shape, intensity_scale
 
@@ -28,13 +29,15 @@ def with_phase_and_noise(magnitude: np.ndarray, seed: int) -> np.ndarray:
 
 
 def as_scanned(image: np.ndarray, name: str, seed: int) -> np.ndarray:
-    """The checked, complex form of a fully sampled image."""
+    """The checked, complex form of a fully sampled image, (rows, cols) or (coils, rows, cols)."""
     image = np.asarray(image)
     check_image_shape(name, image.shape)
     if not np.isfinite(image).all():
         raise InputError(f"{name} holds NaN or infinite values.")
     if not image.any():
         raise InputError(f"{name} is empty: every value is zero.")
+    if image.ndim == 3 and (len(image) == 1 or is_magnitude(image)):
+        image = image[0] if len(image) == 1 else combined(image)
     if is_magnitude(image):
         return with_phase_and_noise(image.real.astype(float), seed)
     image = image.astype(complex)
@@ -44,11 +47,11 @@ def as_scanned(image: np.ndarray, name: str, seed: int) -> np.ndarray:
 
 def _check_fully_sampled(name: str, kspace: np.ndarray) -> None:
     """Raw data holds some true zeros and may be padded alike on both sides; any other gap is undersampling."""
-    size = np.abs(kspace) / np.abs(kspace).max()
+    size = combined(kspace / np.abs(kspace).max())
     held = size > 1e-6 * np.sqrt(np.mean(size**2))
     inner, gaps = held, False
     for _ in range(2):
-        lines = inner.any(axis=1)
+        lines = np.asarray(inner.any(axis=1))
         border = min(lines.argmax(), lines[::-1].argmax(), len(lines) // 4)
         inner = inner[border : len(lines) - border]
         gaps |= inner.any(axis=1).mean() < 0.95
@@ -62,7 +65,7 @@ def _check_fully_sampled(name: str, kspace: np.ndarray) -> None:
 
 def check_acquired(name: str, kspace: np.ndarray, mask: np.ndarray) -> None:
     """Refuse a mask that would read the gaps of an undersampled scan as measured zeros."""
-    held = kspace != 0
+    held = np.greater(combined(kspace != 0), 0)
     gaps = held[mask].mean() < 0.4
     for axis in (0, 1):
         lines = np.flatnonzero(held.any(axis))
@@ -74,7 +77,7 @@ def check_acquired(name: str, kspace: np.ndarray, mask: np.ndarray) -> None:
 def check_same_shape(images: Sequence[np.ndarray]) -> None:
     if not len(images):
         raise InputError("There are no images.")
-    if len(shapes := dict.fromkeys(image.shape for image in images)) > 1:
+    if len(shapes := dict.fromkeys(image.shape[-2:] for image in images)) > 1:
         raise InputError(f"The images differ in size ({', '.join(map(shape_text, shapes))}); a mask fits one.")
 
 
@@ -94,11 +97,12 @@ def resample(image: np.ndarray, size: int | None) -> np.ndarray:
     """The image, padded to a square field of view, on a matrix of size × size; as it is without a size."""
     if size is None:
         return image
-    side = max(image.shape)
+    shape = image.shape[-2:]
+    side = max(shape)
     if size > side:
-        raise InputError(f"A {shape_text(image.shape)} image is too small for a matrix of {size}.")
-    before = [side // 2 - length // 2 for length in image.shape]
-    square = np.pad(image, [(pad, side - length - pad) for pad, length in zip(before, image.shape, strict=True)])
+        raise InputError(f"A {shape_text(shape)} image is too small for a matrix of {size}.")
+    pads = [(side // 2 - length // 2, side - side // 2 - length + length // 2) for length in shape]
+    square = np.pad(image, [(0, 0)] * (image.ndim - 2) + pads)
     kept = slice(side // 2 - size // 2, side // 2 - size // 2 + size)
-    smaller = to_image(to_kspace(square)[kept, kept]) * (size / side)
+    smaller = to_image(to_kspace(square)[..., kept, kept]) * (size / side)
     return np.abs(smaller) if is_magnitude(image) else smaller

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from mrfviewer.kspace.fourier import to_image
+from mrfviewer.kspace.measurement import Pattern
+from mrfviewer.kspace.trajectory import Trajectory
 
 _WINDOW = 7
 
@@ -38,7 +40,8 @@ def _ssim(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.mean(brightness * structure))
 
 
-def point_spread(mask: np.ndarray, phase_axis: int) -> np.ndarray:
+def point_spread(pattern: Pattern, phase_axis: int) -> np.ndarray:
     """The magnitude of a point's zero-filled image along the phase-encode axis, with a peak of 1."""
-    spread = np.abs(to_image(mask.mean(axis=1 - phase_axis), (0,)))
+    image = pattern.adjoint(pattern.sampling.weights) if isinstance(pattern, Trajectory) else to_image(pattern)
+    spread = np.abs(image).take(image.shape[1 - phase_axis] // 2, 1 - phase_axis)
     return spread / spread.max()

@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.io.slices import Slices
+from mrfviewer.kspace.coils import combined
 from mrfviewer.kspace.fourier import to_kspace
 from mrfviewer.sampling.images import as_scanned, check_same_shape, is_magnitude, resample, split, with_phase_and_noise
 
@@ -57,7 +58,9 @@ def kspaces_to_reconstruct(
     kspaces = []
     for index in indices:
         image = resample(stack.image(index), size)
-        kspaces.append(to_kspace(with_phase_and_noise(image.real, index) if simulated else image).astype("c8"))
+        if simulated:
+            image = with_phase_and_noise(image.real if image.ndim == 2 else combined(image), index)
+        kspaces.append(to_kspace(image).astype("c8"))
     return kspaces, simulated
 
 

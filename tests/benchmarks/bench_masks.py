@@ -1,6 +1,6 @@
 """Designed masks beside hand-made ones, and the reconstruction beside BART's.
 
-python tests/benchmarks/bench_masks.py [--only errors|speed|uncertainty] [--size N]
+python tests/benchmarks/bench_masks.py [--only errors|speed|uncertainty|panel] [--size N]
 """
 
 import argparse
@@ -10,9 +10,9 @@ import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
-from timeit import repeat
 
 import numpy as np
+from measuring import DATA, seconds
 
 from mrfviewer.io.cfl import read_cfl, write_cfl
 from mrfviewer.io.slices import load_slices
@@ -21,24 +21,25 @@ from mrfviewer.kspace.lines import line_mask
 from mrfviewer.kspace.reconstruction import ITERATIONS, reconstruct
 from mrfviewer.kspace.variational import infer
 from mrfviewer.sampling.baselines import BASELINES
+from mrfviewer.sampling.candidates import Lines
 from mrfviewer.sampling.comparison import Comparison
 from mrfviewer.sampling.design import Designer, design_mask
 from mrfviewer.sampling.metrics import errors
 from mrfviewer.sampling.sources import gather
 
-DATA = Path(os.environ.get("MRFVIEWER_TEST_DATA", Path(__file__).parents[3] / "shared" / "data")) / "kspace"
+
+def images(name, plane=None, indices=(), size=None):
+    return gather([load_slices(DATA / "kspace" / name, plane)], "test", indices, size).images
 
 
 def cases(size):
     """Name: (one training image, test images, phase-encode axis)."""
 
-    def images(name, plane=None, indices=(), size=None):
-        return gather([load_slices(DATA / name, plane)], "test", indices, size).images
-
     sagittal = images("studyforrest_t1.nii.gz", "sagittal", (125, 75, 95, 150, 170, 190), size)
     axial = images("studyforrest_t1.nii.gz", "axial", (230, 170, 200, 255, 275, 295), size)
     head = images("larson_se_t1_sag.mat", size=size)
-    coils = images("espirit_full.cfl", indices=range(6), size=size if size < 180 else None)
+    scan = images("espirit_full.cfl", size=size if size < 180 else None)[0]
+    coils = list(scan[:6])
     return {
         "Sagittal, front–back": (sagittal[0], sagittal[1:], 1),
         "Sagittal, head–foot": (sagittal[0], sagittal[1:], 0),
@@ -59,7 +60,7 @@ def error_table(data):
         for share in (3 / 16, 1 / 4, 3 / 8):
             lines = round(share * training.shape[axis])
             own = comparison.score("", [design_mask([training], lines, axis)]).mean.l2
-            others = {each: comparison.baseline(each, lines, axis).mean.l2 for each in BASELINES}
+            others = {each: comparison.baseline(each, lines, Lines(training.shape, axis)).mean.l2 for each in BASELINES}
             best = min(others, key=others.get)
             ratios = " | ".join(f"{own / others[each]:.2f}" for each in ("Low-pass", "Variable density", best))
             print(f"| {name} | {lines} | {own:.2f} | {ratios} | {best} |", flush=True)
@@ -78,9 +79,9 @@ def uncertainty_table(data):
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def seconds(work, runs=5):
-    work()
-    return min(repeat(work, number=1, repeat=runs))
+def bart(folder, command):
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run(["bart", *command.split()], cwd=folder, env=environment, check=True, capture_output=True)
 
 
 def best_bart(image, mask):
@@ -90,9 +91,7 @@ def best_bart(image, mask):
             write_cfl(Path(folder, f"{name}.cfl"), array)
 
         def run(prior):
-            command = ["bart", "pics", "-S", "-i", "100", "-R", prior, "-p", "p", "k", "s", "x"]
-            environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-            subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+            bart(folder, f"pics -S -i 100 -R {prior} -p p k s x")
 
         for kind in "WT":
             results = []
@@ -121,8 +120,52 @@ def speed_table(data):
             print(f"  bart -R {prior}: L2 {l2:.2f}, {time / own:.1f}× our time; a design is {design / time:.1f} runs")
 
 
+def panel_table(data):
+    """The delays that a user sees, in the real panel on its demo."""
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    from PyQt6.QtCore import QPoint, Qt
+    from PyQt6.QtTest import QTest
+    from PyQt6.QtWidgets import QApplication
+
+    from mrfviewer.gui.design.panel import DesignPanel
+    from mrfviewer.gui.jobs import Jobs
+
+    application, jobs = QApplication.instance() or QApplication([]), Jobs()
+    panel = DesignPanel(jobs)
+    panel.resize(1366, 700)
+    panel.show()
+    view, picture = panel.display.mask_view, panel.display.gallery.images[0].item
+
+    def wait_for(done):
+        while not done():
+            QTest.qWait(1)
+
+    def refresh_after(widget, position):
+        count, before = len(panel.draft.lines), picture.image
+        QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=position)
+        wait_for(lambda: len(panel.draft.lines) > count and picture.image is not before)
+        application.processEvents()
+
+    def median_ms(widget, position):
+        times = []
+        for _ in range(7):
+            # By now the comparison is under way, and has to give way.
+            QTest.qWait(600)
+            times.append(seconds(partial(refresh_after, widget, position()), 1))
+        return 1000 * np.median(times)
+
+    def free_line():
+        return QPoint(80, round(view.y_of(np.setdiff1d(np.arange(8, 256, 3), panel.draft.lines)[0])))
+
+    panel.open_demo()
+    wait_for(lambda: panel.display.results.table.rowCount())
+    print(f"A painted line to a refreshed picture: {median_ms(view, free_line):.0f} ms")
+    print(f"A suggestion to a refreshed picture: {median_ms(panel.controls.suggest, QPoint):.0f} ms")
+    jobs.close()
+
+
 def main():
-    tables = {"errors": error_table, "uncertainty": uncertainty_table, "speed": speed_table}
+    tables = {"errors": error_table, "uncertainty": uncertainty_table, "speed": speed_table, "panel": panel_table}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=tables)
     parser.add_argument("--size", type=int, default=256)

@@ -69,7 +69,7 @@ def test_a_single_line_gives_a_finite_image(blocks, line):
         (np.ones((16, 16)), np.full((16, 16), 0.5), "other than 0 and 1"),
         (np.zeros((16, 16)), np.ones((16, 16)), "empty"),
         (np.full((16, 16), np.nan), np.ones((16, 16)), "NaN"),
-        (np.ones((2, 16, 16)), np.ones((16, 16)), "one coil"),
+        (np.ones((2, 2, 16, 16)), np.ones((16, 16)), "any coils first"),
     ],
 )
 def test_bad_input_is_named(kspace, mask, cause):

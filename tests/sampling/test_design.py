@@ -6,6 +6,7 @@ from mrfviewer import InputError, design_mask
 from mrfviewer.io.slices import Slices, load_slices
 from mrfviewer.kspace.fourier import to_image, to_kspace
 from mrfviewer.sampling.baselines import BASELINES
+from mrfviewer.sampling.candidates import Lines
 from mrfviewer.sampling.comparison import Comparison, Score, verdict
 from mrfviewer.sampling.design import Designer
 from mrfviewer.sampling.images import split, with_phase_and_noise
@@ -19,8 +20,9 @@ SCAN = with_phase_and_noise(HEAD, 0)
 
 def ratios(training, test, axis):
     comparison = Comparison(test)
+    lines = Lines(comparison.shape, axis)
     own = comparison.score("", [design_mask(training, 64, axis)]).mean.l2
-    return {name: own / comparison.baseline(name, 64, axis).mean.l2 for name in BASELINES if BASELINES[name].lines}
+    return {name: own / comparison.baseline(name, 64, lines).mean.l2 for name in BASELINES if BASELINES[name].lines}
 
 
 def test_a_design_beats_the_baselines_on_unseen_head_slices(data):

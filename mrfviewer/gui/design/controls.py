@@ -5,7 +5,6 @@ from html import escape
 from PyQt6.QtCore import QSignalBlocker, Qt
 from PyQt6.QtWidgets import (
     QButtonGroup,
-    QComboBox,
     QDoubleSpinBox,
     QFormLayout,
     QHBoxLayout,
@@ -19,24 +18,19 @@ from mrfviewer.core.limits import shape_text
 from mrfviewer.gui import theme
 from mrfviewer.gui.design.draft import History
 from mrfviewer.gui.design.session import Session
+from mrfviewer.gui.dialogs import Combo
 from mrfviewer.io.slices import PLANES
-from mrfviewer.io.volumes import ending
+from mrfviewer.sampling.candidates import Candidates, Lines
 from mrfviewer.sampling.images import SIMULATION_NOTE
 
 PAINT, ERASE, LOCK = range(3)
+_KINDS = {"lines": "Lines", "points": "3-D points", "radial": "Radial", "spiral": "Spiral"}
 
 
 def _button(text: str, tip: str) -> QPushButton:
     button = QPushButton(text)
     button.setToolTip(tip)
     return button
-
-
-def _choice(items: list[str], tip: str) -> QComboBox:
-    choice = QComboBox()
-    choice.addItems(items)
-    choice.setToolTip(tip)
-    return choice
 
 
 def _number(suffix: str, decimals: int, tip: str) -> QDoubleSpinBox:
@@ -64,24 +58,31 @@ class Controls(QWidget):
         self.open_training = _button("Training…", "Open fully sampled images or raw k-space to design the mask on.")
         self.open_test = _button("Test…", "Open other images to judge the mask on.")
         self.source, self.caution = theme.label(role="muted", wrap=True), theme.label(role="warning", wrap=True)
-        self.plane = _choice(["As stored", *map(str.capitalize, PLANES)], "The plane in which a volume is cut.")
-        self.axis = _choice(["Up–down", "Left–right"], "The direction of the picture that is phase-encoded.")
+        planes = {None: "As stored"} | {plane: plane.capitalize() for plane in PLANES}
+        self.plane = Combo(planes, "The plane in which a volume is cut.")
+        self.kind = Combo(
+            _KINDS, "What one repetition acquires: a line, a ky–kz point of a 3-D scan, a spoke or a spiral interleaf."
+        )
+        self.axis = Combo({0: "Up–down", 1: "Left–right"}, "The direction of the picture that is phase-encoded.")
         self.shown = QSlider(Qt.Orientation.Horizontal)
         self.shown.setPageStep(1)
         self.shown.setToolTip("Which test image the pictures show.")
+        self._full, self._noun = 1, theme.label("Lines")
         self.lines = QSpinBox()
         self.lines.setKeyboardTracking(False)
-        self.lines.setToolTip("How many phase-encode lines the scan may acquire.")
+        self.lines.setToolTip("How many readouts the scan may acquire.")
         self.acceleration = _number(" ×", 2, "How many times faster than the fully sampled scan.")
-        self.scan_time = _number(" s", 1, "The length of the scan, at one line per repetition.")
-        self.repetition = _number(" ms", 1, "The repetition time, which turns lines into scan time.")
+        self.scan_time = _number(" s", 1, "The length of the scan, at one readout per repetition.")
+        self.repetition = _number(
+            " ms", 1, "The repetition time, which turns readouts into scan time. An exported sequence has it too."
+        )
         self.repetition.setValue(500)
         self.tools = QButtonGroup(self)
         for tool, (name, tip) in enumerate(
             {
-                "Paint": "Drag over k-space to acquire lines.",
-                "Erase": "Drag over k-space to drop lines. The right button always erases.",
-                "Lock": "Drag to lock lines, which Optimise and Erase then keep; drag from a locked line to unlock.",
+                "Paint": "Drag over k-space to acquire it.",
+                "Erase": "Drag over k-space to drop it. The right button always erases.",
+                "Lock": "Drag to lock readouts, which Optimise and Erase then keep; drag from a locked one to unlock.",
             }.items()
         ):
             button = _button(name, tip)
@@ -90,34 +91,37 @@ class Controls(QWidget):
             button.setChecked(tool == PAINT)
             self.tools.addButton(button, tool)
         self.undo, self.redo = _button("Undo", "Take back the last change."), _button("Redo", "Make it again.")
-        self.clear = _button("Clear", "Drop every line that is not locked.")
+        self.clear = _button("Clear", "Drop everything that is not locked.")
         self.count = theme.label()
-        self.suggest = _button("Suggest next", "Add the one line that tells most about the image.")
+        self.suggest = _button("Suggest next", "Add the one readout that tells most about the image.")
         self.optimise = _button(
-            "Optimise", "Fill the budget with the most informative lines. Locked lines stay; others may be replaced."
+            "Optimise", "Fill the budget with the most informative readouts. Locked ones stay; others may be replaced."
         )
         self.optimise.setProperty("role", "primary")
         self.import_mask = _button("Import…", "Load a mask from a .npy, .mat, .cfl or .csv file.")
-        self.export_mask = _button("Export…", "Save the mask as an array, for BART, or as a table of lines.")
+        self.export_mask = _button(
+            "Export…", "Save the mask as an array, for BART, as a table or as a Pulseq sequence."
+        )
         self._lay_out()
         self.lines.valueChanged.connect(self._show_budget)
         self.repetition.valueChanged.connect(self._show_budget)
-        self.acceleration.valueChanged.connect(lambda factor: self._set_budget(self.lines.maximum() / factor))
+        self.acceleration.valueChanged.connect(lambda factor: self._set_budget(self._full / factor))
         self.scan_time.valueChanged.connect(lambda s: self._set_budget(1000 * s / self.repetition.value()))
 
     def _lay_out(self) -> None:
         form = QFormLayout(self)
         form.setContentsMargins(0, 0, 4, 0)
-        form.setVerticalSpacing(5)
+        form.setVerticalSpacing(4)
         form.addRow(theme.label("IMAGES", "heading"))
         form.addRow(_row(self.open_training, self.open_test))
         form.addRow(self.source)
         form.addRow(self.caution)
         form.addRow("Plane", self.plane)
+        form.addRow("Sampling", self.kind)
         form.addRow("Phase encode", self.axis)
         form.addRow("Test image", self.shown)
         form.addRow(theme.label("BUDGET", "heading"))
-        form.addRow("Lines", self.lines)
+        form.addRow(self._noun, self.lines)
         form.addRow("Acceleration", self.acceleration)
         form.addRow("Scan time", self.scan_time)
         form.addRow("TR", self.repetition)
@@ -131,22 +135,29 @@ class Controls(QWidget):
     def show_session(self, session: Session) -> None:
         training, test, sources = session.training, session.test, session.sources
         name = self.fontMetrics().elidedText(", ".join(session.names), Qt.TextElideMode.ElideMiddle, 205)
-        counts = f"{shape_text(session.shape)}: {len(training.images)} training, {len(test.images)} test"
+        coils = "".join(f", {count} coils" for count in training.images[0].shape[:-2])
+        counts = f"{shape_text(session.shape)}{coils}: {len(training.images)} training, {len(test.images)} test"
         simulated = [SIMULATION_NOTE] * (training.simulated or test.simulated)
         self.source.setText("\n".join([name, counts, *simulated]))
         listed = [f"Training: {label}" for label in training.labels] + [f"Test: {label}" for label in test.labels]
         self.source.setToolTip(f"<p>{'<br>'.join(map(escape, listed))}</p>")
         self.caution.setText("A test image is also a training image, which flatters the design.")
         self.caution.setVisible(training.overlaps(test))
-        self.plane.setCurrentIndex((None, *PLANES).index(sources.plane))
-        self.plane.setEnabled(not sources.training or any(ending(path.name) for path in sources.training))
-        self.axis.setCurrentIndex(session.phase_axis)
+        self.plane.select(sources.plane)
+        self.plane.setEnabled(session.has_planes)
+        self.kind.select(sources.kind)
+        self.axis.select(session.phase_axis)
+        self.axis.setEnabled(isinstance(session.candidates, Lines))
 
     def show_mask(self, history: History, size: int, action: str) -> None:
-        """`size` is the number of lines in k-space, or 0 without images; `action` labels the main button."""
+        """`size` is the number of candidates, or 0 without images; `action` labels the main button."""
         count, locked = len(history.current.lines), len(history.current.locked)
         over = count - self.lines.value()
-        parts = [f"{count} lines", *[f"{locked} locked"] * bool(locked), *[f"{over} over budget"] * (over > 0)]
+        parts = [
+            f"{count} {self._noun.text().lower()}",
+            *[f"{locked} locked"] * bool(locked),
+            *[f"{over} over budget"] * (over > 0),
+        ]
         self.count.setText(", ".join(parts))
         self.optimise.setText(action)
         for button, enabled in (
@@ -159,12 +170,14 @@ class Controls(QWidget):
         ):
             button.setEnabled(bool(enabled))
 
-    def set_matrix(self, size: int) -> None:
-        """A new number of lines in k-space starts at four-fold acceleration."""
-        if self.lines.suffix() != f" of {size}":
-            self.lines.setSuffix(f" of {size}")
-            self.lines.setRange(1, size)
-            self._set_budget(size / 4)
+    def set_candidates(self, candidates: Candidates) -> None:
+        """Another kind or number of them starts at the usual acceleration."""
+        if (self._noun.text().lower(), self.lines.suffix()) != (candidates.noun, f" of {candidates.full}"):
+            self._full = candidates.full
+            self._noun.setText(candidates.noun.capitalize())
+            self.lines.setSuffix(f" of {candidates.full}")
+            self.lines.setRange(1, min(candidates.full, candidates.size))
+            self._set_budget(candidates.full / candidates.usual_acceleration)
 
     def _set_budget(self, lines: float) -> None:
         self.lines.setValue(round(lines))
@@ -173,6 +186,6 @@ class Controls(QWidget):
     def _show_budget(self) -> None:
         lines = max(self.lines.value(), 1)
         with QSignalBlocker(self.acceleration), QSignalBlocker(self.scan_time):
-            self.acceleration.setValue(self.lines.maximum() / lines)
+            self.acceleration.setValue(self._full / lines)
             self.scan_time.setValue(lines * self.repetition.value() / 1000)
             self.scan_time.setSingleStep(max(self.repetition.value() / 1000, 0.1))

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from PyQt6.QtCore import QTimer
-from PyQt6.QtWidgets import QGridLayout, QWidget
+from PyQt6.QtWidgets import QGridLayout, QStackedWidget, QWidget
 
 from mrfviewer.core.progress import Progress
 from mrfviewer.gui.design.gallery import COLOURS, UNCERTAINTY, Gallery
 from mrfviewer.gui.design.mask_view import MaskView
+from mrfviewer.gui.design.plane_view import PlaneView
 from mrfviewer.gui.design.results import Results
 from mrfviewer.gui.design.session import Session
 from mrfviewer.gui.jobs import Lane
+from mrfviewer.kspace.coils import combined
+from mrfviewer.sampling.candidates import Lines
 
 # Jobs yield the calls that show their results, which then run on the window's thread.
 Updates = Iterator[Callable[[], None]]
@@ -21,10 +24,15 @@ _SETTLE_MS = 250
 class Display(QWidget):
     def __init__(self, lane: Lane) -> None:
         super().__init__()
-        self.mask_view, self.gallery, self.results = MaskView(), Gallery(), Results()
+        self.gallery, self.results = Gallery(), Results()
+        self.canvases = MaskView(), PlaneView()
+        self.mask_view: MaskView | PlaneView = self.canvases[0]
+        self._stack = QStackedWidget()
+        for canvas in self.canvases:
+            self._stack.addWidget(canvas)
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.addWidget(self.mask_view, 0, 0, 2, 1)
+        grid.addWidget(self._stack, 0, 0, 2, 1)
         grid.addWidget(self.gallery, 0, 1)
         grid.addWidget(self.results, 1, 1)
         grid.setColumnStretch(0, 1)
@@ -38,12 +46,31 @@ class Display(QWidget):
         self._settle.timeout.connect(self._study)
         self.gallery.changed.connect(lambda: self.refresh(*self._wanted) if self._wanted else None)
 
+    def show_session(self, session: Session, index: int) -> None:
+        """Set the views up for new images, or for a new kind of candidate."""
+        rows, plane = self.canvases
+        candidates, kspace = session.candidates, combined(session.comparison.kspaces[index])
+        if isinstance(candidates, Lines):
+            self.mask_view = rows
+            rows.show_kspace(kspace.swapaxes(0, session.phase_axis))
+        else:
+            self.mask_view = plane
+            plane.show_kspace(kspace, candidates)
+        self._stack.setCurrentWidget(self.mask_view)
+        self.rest()
+        self._lane.cancel("design-draw")
+        for column in range(len(COLOURS)):
+            self.gallery.show_picture(column, None)
+        self.gallery.offer(list(candidates.baselines))
+        self.gallery.frame(session.comparison.references[index])
+        self.results.plot.setLabel("bottom", candidates.noun.capitalize())
+
     def refresh(self, session: Session, lines: tuple[int, ...], index: int) -> None:
         if not self._wanted or self._wanted[0] is not session:
             self._drawing = False
         self._wanted = session, lines, index
         self.pause()
-        self.results.clear("Comparing on the test images…" if lines else "Paint lines, or press Optimise.")
+        self.results.clear("Comparing on the test images…" if lines else "Paint a mask, or press Optimise.")
         # A picture under way is finished, not replaced: else a steady stroke would never show one.
         if not self._drawing:
             self._draw()

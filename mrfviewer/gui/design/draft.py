@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Draft:
-    """`lines` are in the order they were added. `by_hand` is whether the user's own strokes shaped them."""
+    """`lines`, or other candidates, in the order they were added. `by_hand` is whether the user shaped them."""
 
     lines: tuple[int, ...] = ()
     locked: frozenset[int] = frozenset()
@@ -25,6 +27,11 @@ class Draft:
 
     def unlock(self, lines: Iterable[int]) -> "Draft":
         return self._edited(self.lines, self.locked.difference(lines))
+
+    def state(self, line: int, gains: np.ndarray) -> str:
+        if line in self.lines:
+            return "locked" if line in self.locked else "acquired"
+        return f"free, would add {gains[line]:,.{int(gains[line] < 100)}f} bits" if gains[line] >= 0 else "free"
 
     def _edited(self, lines: tuple[int, ...], locked: frozenset[int]) -> "Draft":
         return (

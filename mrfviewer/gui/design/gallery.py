@@ -2,13 +2,12 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtCore import QSignalBlocker, Qt, pyqtSignal
 from PyQt6.QtWidgets import QComboBox, QGridLayout, QHBoxLayout, QSizePolicy, QStackedWidget, QTabBar, QWidget
 
 from mrfviewer.gui import theme
 from mrfviewer.gui.design.session import OWN, Picture
 from mrfviewer.kspace.fourier import frequencies
-from mrfviewer.sampling.baselines import BASELINES
 
 COLOURS = (theme.ACCENT, "#d98cb3", "#8fce8a")
 ERROR, UNCERTAINTY, SPREAD = range(3)
@@ -18,6 +17,7 @@ _VIEWS = {
     "Point spread": "Where a single point's signal lands along the phase-encode axis before reconstruction.",
 }
 _ERROR_RANGE = 15
+_SHOWN_FIRST = ("Low-pass", "Variable density", "Poisson disc", "Uniform", "Golden angle")
 
 
 class _Tile(pg.GraphicsView):
@@ -55,10 +55,8 @@ class Gallery(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.choices = [QComboBox(), QComboBox()]
-        for choice, first in zip(self.choices, ("Low-pass", "Variable density"), strict=True):
-            choice.addItems(BASELINES)
-            choice.setCurrentText(first)
-            choice.setToolTip("A hand-made mask with as many lines as yours.")
+        for choice in self.choices:
+            choice.setToolTip("A hand-made mask that takes as long to scan as yours.")
             choice.currentIndexChanged.connect(self.changed)
         self.views = QTabBar()
         self.views.setDrawBase(False)
@@ -136,6 +134,15 @@ class Gallery(QWidget):
     @property
     def baselines(self) -> list[str]:
         return [choice.currentText() for choice in self.choices]
+
+    def offer(self, names: list[str]) -> None:
+        """The baselines to choose from. The choice stays while they do."""
+        if names != [self.choices[0].itemText(row) for row in range(self.choices[0].count())]:
+            for choice, first in zip(self.choices, (name for name in _SHOWN_FIRST if name in names), strict=True):
+                with QSignalBlocker(choice):
+                    choice.clear()
+                    choice.addItems(names)
+                    choice.setCurrentText(first)
 
     def frame(self, reference: np.ndarray) -> None:
         """Fit the views and the grey scale to a new reference image."""

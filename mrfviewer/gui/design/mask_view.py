@@ -15,6 +15,12 @@ _LEFT, _TOP, _BOTTOM = 34, 20, 18
 _KSPACE_SHARE = 0.56
 
 
+def backdrop(kspace: np.ndarray) -> QImage:
+    """The magnitude of k-space, over four decades."""
+    grey = np.clip(np.log10(kspace / kspace.max() + 1e-9) / 4 + 1, 0, 1) * 230
+    return pg.functions.ndarray_to_qimage(np.ascontiguousarray(grey, np.uint8), QImage.Format.Format_Grayscale8).copy()
+
+
 class MaskView(QWidget):
     """Phase-encode lines are always drawn as rows. `stroked` gives lines, a stroke's start, and the right button."""
 
@@ -36,11 +42,7 @@ class MaskView(QWidget):
         self._hover: int | None = None
 
     def show_kspace(self, kspace: np.ndarray) -> None:
-        size = np.abs(kspace) / np.abs(kspace).max()
-        grey = np.clip(np.log10(size + 1e-9) / 4 + 1, 0, 1) * 230
-        self._backdrop = pg.functions.ndarray_to_qimage(
-            np.ascontiguousarray(grey, np.uint8), QImage.Format.Format_Grayscale8
-        ).copy()
+        self._backdrop = backdrop(kspace)
         self.gains = np.full(len(kspace), np.nan)
         self._first, self._span = 0.0, len(kspace)
         self.update()
@@ -123,9 +125,7 @@ class MaskView(QWidget):
             step = 1 if line > before else -1
             erasing = bool(event.buttons() & Qt.MouseButton.RightButton)
             self.stroked.emit(list(range(before, line + step, step)), False, erasing)
-        state = "locked" if line in self.draft.locked else "acquired" if line in self.draft.lines else "free"
-        gain = f", would add {self.gains[line]:,.0f} bits" if state == "free" and self.gains[line] >= 0 else ""
-        self.hovered.emit(f"ky {line - len(self.gains) // 2:+d} (index {line}): {state}{gain}")
+        self.hovered.emit(f"ky {line - len(self.gains) // 2:+d} (index {line}): {self.draft.state(line, self.gains)}")
         self.update()
 
     def leaveEvent(self, event: Any) -> None:

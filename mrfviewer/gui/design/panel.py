@@ -2,32 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from PyQt6.QtCore import QSignalBlocker, QTimer, pyqtSignal
 from PyQt6.QtGui import QHideEvent, QShowEvent
-from PyQt6.QtWidgets import QFileDialog, QHBoxLayout, QMessageBox, QWidget
+from PyQt6.QtWidgets import QHBoxLayout, QWidget
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress
+from mrfviewer.gui import dialogs
 from mrfviewer.gui.actions import Action
 from mrfviewer.gui.design.controls import ERASE, LOCK, Controls
 from mrfviewer.gui.design.display import Display
 from mrfviewer.gui.design.draft import Draft, History
 from mrfviewer.gui.design.session import Session, Sources
 from mrfviewer.gui.jobs import Jobs
-from mrfviewer.io.masks import MASK_SUFFIXES, is_mask_file, read_mask, write_mask
-from mrfviewer.io.slices import PLANES, SLICE_SUFFIXES
+from mrfviewer.io.gradient_echo import Scan
+from mrfviewer.io.masks import MASK_SUFFIXES, is_mask_file
+from mrfviewer.io.slices import SLICE_SUFFIXES
+from mrfviewer.sampling.files import StoredDesign, export_suffixes, load_design, save_design
 
 _IMAGE_FILTER = f"Images or k-space ({' '.join('*' + suffix for suffix in SLICE_SUFFIXES)})"
-_MASK_FILTERS = {
-    "NumPy (*.npy)": ".npy",
-    "MATLAB (*.mat)": ".mat",
-    "BART (*.cfl)": ".cfl",
-    "Line table (*.csv)": ".csv",
-}
-_ANIMATION_MS = 2500
+_FORMATS = {".npy": "NumPy", ".mat": "MATLAB", ".cfl": "BART", ".csv": "Ranked table", ".seq": "Pulseq sequence"}
+_ANIMATION_MS, _ANIMATION_STEPS = 2500, 64
 
 
 class DesignPanel(QWidget):
@@ -42,6 +41,8 @@ class DesignPanel(QWidget):
         self._brush: Callable[[Draft, list[int]], Draft] = Draft.paint
         self._stroke_began = self.history.current
         self._coming: list[int] = []
+        self._best: list[int] = []
+        self._searching, self._per_step = False, 1
         self._animation = QTimer(self)
         self.controls, self.display = Controls(), Display(jobs.quick)
         layout = QHBoxLayout(self)
@@ -65,12 +66,14 @@ class DesignPanel(QWidget):
             (controls.export_mask, self._choose_export),
         ):
             button.clicked.connect(lambda _, run=run: run())
-        controls.plane.activated.connect(lambda index: self._reload(plane=(None, *PLANES)[index]))
-        controls.axis.activated.connect(lambda axis: self._reload(phase_axis=axis))
+        controls.plane.activated.connect(lambda: self._reload(plane=controls.plane.value))
+        controls.kind.activated.connect(lambda: self._reload(kind=controls.kind.value))
+        controls.axis.activated.connect(lambda: self._reload(phase_axis=controls.axis.value))
         controls.shown.valueChanged.connect(self._show_draft)
         controls.lines.valueChanged.connect(self._budget_changed)
-        self.display.mask_view.stroked.connect(self._stroke)
-        self.display.mask_view.hovered.connect(self.status)
+        for canvas in self.display.canvases:
+            canvas.stroked.connect(self._stroke)
+            canvas.hovered.connect(self.status)
         self._animation.timeout.connect(self._reveal_line)
 
     def menu_actions(self) -> list[Action]:
@@ -84,7 +87,7 @@ class DesignPanel(QWidget):
                 ("File", "Export mask…", controls.export_mask, "Ctrl+E"),
                 ("Edit", "Undo", controls.undo, "Ctrl+Z"),
                 ("Edit", "Redo", controls.redo, "Ctrl+Shift+Z"),
-                ("Edit", "Suggest next line", controls.suggest, "N"),
+                ("Edit", "Suggest next", controls.suggest, "N"),
                 ("Edit", "Optimise or pause", controls.optimise, "Ctrl+Return"),
             )
         ] + [Action("File", "Open the demo", self.open_demo, tip="Slices of a simulated head.")]
@@ -98,24 +101,19 @@ class DesignPanel(QWidget):
         if self.session and len(paths) == 1 and is_mask_file(paths[0]):
             self.import_mask(paths[0])
         else:
-            self._load(Sources(tuple(paths), phase_axis=self.controls.axis.currentIndex()))
+            self._load(Sources(tuple(paths), kind=self.controls.kind.value))
 
     def open_demo(self) -> None:
-        self._load(Sources(plane="sagittal", phase_axis=1))
+        self._load(Sources(plane="sagittal", phase_axis=1, kind=self.controls.kind.value))
 
     def may_close(self) -> bool:
         """Whether the mask may be dropped; asks if it was made by hand and not exported."""
         if not (self.draft.by_hand and self.draft.lines) or frozenset(self.draft.lines) in self._exported:
             return True
-        buttons = QMessageBox.StandardButton
-        answer = QMessageBox.question(
-            self,
-            "Mask not exported",
-            "The mask you drew has not been exported. Save it?",
-            buttons.Save | buttons.Discard | buttons.Cancel,
-            buttons.Save,
-        )
-        return answer == buttons.Discard or (answer == buttons.Save and self._choose_export())
+        buttons = dialogs.Answer
+        question = "The mask you drew has not been exported. Save it?"
+        answer = dialogs.ask(self, question, buttons.Save | buttons.Discard | buttons.Cancel)
+        return answer == buttons.Discard or (answer == buttons.Save and self._choose_export(closing=True))
 
     def hideEvent(self, event: QHideEvent | None) -> None:
         """Out of sight, leave the quick lane to the other workspace."""
@@ -126,12 +124,12 @@ class DesignPanel(QWidget):
         self._show_draft()
 
     def _choose_training(self) -> None:
-        if names := QFileDialog.getOpenFileNames(self, "Training images", "", _IMAGE_FILTER)[0]:
-            self.open([Path(name) for name in names])
+        if paths := dialogs.choose_files(self, "Training images", _IMAGE_FILTER):
+            self.open(paths)
 
     def _choose_test(self) -> None:
-        if names := QFileDialog.getOpenFileNames(self, "Test images", "", _IMAGE_FILTER)[0]:
-            self._reload(test=tuple(map(Path, names)))
+        if paths := dialogs.choose_files(self, "Test images", _IMAGE_FILTER):
+            self._reload(test=tuple(paths))
 
     def _reload(self, **changes: Any) -> None:
         if self.session:
@@ -150,8 +148,8 @@ class DesignPanel(QWidget):
         self._jobs.long.submit("design-load", work, lambda session: self._adopt(session, lines), ended)
 
     def _adopt(self, session: Session, lines: list[int] | None) -> None:
-        """A mask outlives a change of images as long as k-space has as many lines."""
-        fits = self.session is not None and self.session.size == session.size
+        """A mask outlives a change of images as long as it has the same candidates to choose from."""
+        fits = self.session is not None and self.session.candidates.matches(session.candidates)
         if not fits and not self.may_close():
             return
         self._stop()
@@ -161,10 +159,8 @@ class DesignPanel(QWidget):
         with QSignalBlocker(self.controls.shown):
             self.controls.shown.setRange(0, len(session.test.images) - 1)
             self.controls.shown.setValue(len(session.test.images) // 2)
-        shown = self.controls.shown.value()
-        self.display.mask_view.show_kspace(session.comparison.kspaces[shown].swapaxes(0, session.phase_axis))
-        self.display.gallery.frame(session.test.images[shown])
-        self.controls.set_matrix(session.size)
+        self.display.show_session(session, self.controls.shown.value())
+        self.controls.set_candidates(session.candidates)
         self._show_draft()
         if lines:
             self._take_imported(lines)
@@ -207,7 +203,7 @@ class DesignPanel(QWidget):
 
         def add(lines: list[int]) -> None:
             self._edit(replace(draft, lines=tuple(lines)))
-            self.status.emit(f"Added ky {lines[-1] - session.size // 2:+d}.")
+            self.status.emit(f"Added {session.candidates.describe(lines[-1])}.")
 
         self._stop()
         self.display.pause()
@@ -216,29 +212,45 @@ class DesignPanel(QWidget):
         )
 
     def optimise(self) -> None:
-        """Design the mask and reveal it line by line; or pause that, or resume it."""
-        if self._animation.isActive():
+        """Design the mask and reveal it in order; or stop the search with its best so far, or pause, or resume."""
+        if self._searching:
+            self._jobs.long.cancel("design-optimise")
+        elif self._animation.isActive():
             self._animation.stop()
         elif self._coming:
             self._animation.start()
         elif session := self.session:
             kept = [line for line in self.draft.lines if line in self.draft.locked]
             budget = self.controls.lines.value()
-            self._jobs.long.submit(
-                "design-optimise", lambda progress: session.designer.design(budget, kept, progress), self._animate
-            )
+            self._searching = True
+            self.display.pause()
+            work = partial(session.designer.improvements, budget, kept)
+            self._jobs.long.submit("design-optimise", work, self._keep_best, self._search_ended)
         self._show_buttons()
+
+    def _keep_best(self, lines: list[int]) -> None:
+        self._best = lines
+
+    def _search_ended(self, message: str | None) -> None:
+        best, self._best, self._searching = self._best, [], False
+        if message:
+            self._jobs.long.failed.emit(message)
+        if best:
+            self._animate(best)
+        elif self.isVisible():
+            self._show_draft()
 
     def _animate(self, lines: list[int]) -> None:
         locked = self.draft.locked
         self.history.record(Draft(tuple(lines[: len(locked)]), locked, by_hand=bool(locked)))
         self._coming = lines[len(locked) :]
-        self._animation.start(_ANIMATION_MS // len(lines))
+        self._per_step = -(-len(lines) // _ANIMATION_STEPS)
+        self._animation.start(_ANIMATION_MS * self._per_step // max(len(lines), 16))
         self._reveal_line()
 
     def _reveal_line(self) -> None:
-        self.history.record(replace(self.draft, lines=(*self.draft.lines, *self._coming[:1])), merge=True)
-        del self._coming[:1]
+        self.history.record(replace(self.draft, lines=(*self.draft.lines, *self._coming[: self._per_step])), merge=True)
+        del self._coming[: self._per_step]
         if not self._coming:
             self._animation.stop()
         self._show_draft()
@@ -246,7 +258,7 @@ class DesignPanel(QWidget):
     def _stop(self) -> None:
         """Drop designs and suggestions under way, which a change has made stale."""
         self._animation.stop()
-        self._coming = []
+        self._coming, self._best = [], []
         self._jobs.long.cancel("design-optimise")
         self._jobs.quick.cancel("design-suggest")
 
@@ -262,28 +274,30 @@ class DesignPanel(QWidget):
 
     def _show_buttons(self) -> None:
         action = "Pause" if self._animation.isActive() else "Resume" if self._coming else "Optimise"
-        self.controls.show_mask(self.history, self.session.size if self.session else 0, action)
+        size = self.session.size if self.session else 0
+        self.controls.show_mask(self.history, size, "Stop" if self._searching else action)
 
     def _choose_import(self) -> None:
         kinds = f"Masks ({' '.join('*' + suffix for suffix in MASK_SUFFIXES)})"
-        if name := QFileDialog.getOpenFileName(self, "Import a mask", "", kinds)[0]:
-            self.import_mask(Path(name))
+        if path := dialogs.choose_file(self, "Import a mask", kinds):
+            self.import_mask(path)
 
     def import_mask(self, path: Path) -> None:
         if not (session := self.session):
             return
 
-        def read(progress: Progress) -> tuple[list[int], int]:
-            stored = read_mask(path, session.shape, session.phase_axis)
-            if stored.lines is None:
-                raise InputError(f"{path.name} is not made of whole lines; `mrfviewer compare` can score it.")
-            return stored.lines, stored.phase_axis
+        def read(progress: Progress) -> StoredDesign:
+            stored = load_design(path, session.candidates)
+            if stored.chosen is None:
+                noun = session.candidates.noun
+                raise InputError(f"{path.name} is not made of the panel's {noun}; `mrfviewer compare` can score it.")
+            return stored
 
-        def take(found: tuple[list[int], int]) -> None:
-            if found[1] == session.phase_axis:
-                self._take_imported(found[0])
+        def take(stored: StoredDesign) -> None:
+            if stored.candidates == session.candidates:
+                self._take_imported(stored.chosen or [])
             else:
-                self._load(replace(session.sources, phase_axis=found[1]), found[0])
+                self._load(replace(session.sources, phase_axis=stored.candidates.phase_axis), stored.chosen)
 
         self._jobs.long.submit("design-load", read, take)
 
@@ -292,21 +306,30 @@ class DesignPanel(QWidget):
         self.controls.lines.setValue(len(lines))
         self._edit(Draft(tuple(lines), by_hand=True))
 
-    def _choose_export(self) -> bool:
-        dialog = QFileDialog(self, "Export the mask", "mask", ";;".join(_MASK_FILTERS))
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix(".npy")
-        dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(_MASK_FILTERS[kind]))
-        return bool(dialog.exec()) and self.export_mask(Path(dialog.selectedFiles()[0]))
+    def _choose_export(self, closing: bool = False) -> bool:
+        """Only a file that can be imported again saves a mask that is `closing`."""
+        if not self.session:
+            return False
+        suffixes = MASK_SUFFIXES if closing else export_suffixes(type(self.session.candidates))
+        path = dialogs.choose_target(self, "Export the mask", "mask", {each: _FORMATS[each] for each in suffixes})
+        return path is not None and self.export_mask(path)
 
     def export_mask(self, path: Path) -> bool:
+        """Whether the file is written, or, if it is a sequence, under way."""
         if not (session := self.session):
             return False
+        lines, scan = self.draft.lines, Scan(tr_ms=self.controls.repetition.value())
+        save = partial(save_design, path, session.candidates, lines, session.training.bart_axes, scan)
+        done = f"Exported {len(lines)} {session.candidates.noun} to {path.name}"
+        if path.suffix.lower() == ".seq":
+            done += f": a gradient echo with {scan.pixel_mm:g} mm pixels and a TR of {scan.tr_ms:g} ms."
+            self._jobs.long.submit(("design-export", path), lambda _: save(), lambda _: self.status.emit(done))
+            return True
         try:
-            write_mask(path, self.draft.lines, session.shape, session.phase_axis, session.training.bart_axes)
+            save()
         except InputError as error:
             self._jobs.long.failed.emit(str(error))
             return False
-        self._exported.add(frozenset(self.draft.lines))
-        self.status.emit(f"Exported {len(self.draft.lines)} lines to {path.name}.")
+        self._exported.add(frozenset(lines))
+        self.status.emit(done + ".")
         return True

@@ -23,12 +23,12 @@ class Results(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.plot = pg.PlotWidget(enableMenu=False)
-        self.plot.setLabels(bottom="Lines", left="NRMSE, %")
+        self.plot.setLabels(left="NRMSE, %")
         self.plot.setMouseEnabled(False, False)
         self.plot.hideButtons()
         self.plot.setToolTip(
             "The test images' error at other budgets, in the colours of the masks above.\n"
-            "Your mask is cut to its first lines, or continued with suggested ones."
+            "Your mask is cut to its first part, or continued with suggestions."
         )
         self.curves = [
             self.plot.plot(pen=pg.mkPen(colour, width=2), symbol="o", symbolSize=5, symbolBrush=colour, symbolPen=None)

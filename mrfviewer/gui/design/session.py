@@ -8,14 +8,13 @@ import numpy as np
 
 from mrfviewer.core.progress import Progress
 from mrfviewer.io.slices import Slices, load_slices
-from mrfviewer.kspace.lines import line_mask
+from mrfviewer.kspace.measurement import Pattern, acquire
 from mrfviewer.kspace.reconstruction import ITERATIONS, reconstruct
 from mrfviewer.kspace.variational import infer
 from mrfviewer.phantom.brain import anatomy_slices
-from mrfviewer.sampling.baselines import BASELINES
 from mrfviewer.sampling.comparison import Comparison, Score
-from mrfviewer.sampling.design import Designer
 from mrfviewer.sampling.images import check_same_shape
+from mrfviewer.sampling.kinds import DESIGNERS
 from mrfviewer.sampling.metrics import Errors, errors, point_spread
 from mrfviewer.sampling.sources import gather
 
@@ -35,53 +34,63 @@ class Picture:
 
 @dataclass(frozen=True)
 class Sources:
-    """Without `training` files, the simulated head; without `test` files, other slices of the training ones."""
+    """Without `training` files, the simulated head; without `test` files, other slices of the training ones.
+
+    Without a `phase_axis`, the first file's own. `kind` is a key of `DESIGNERS`.
+    """
 
     training: tuple[Path, ...] = ()
     test: tuple[Path, ...] = ()
     plane: str | None = None
-    phase_axis: int = 0
+    phase_axis: int | None = None
+    kind: str = "lines"
 
 
 class Session:
     def __init__(self, sources: Sources) -> None:
-        self.sources, phase_axis = sources, sources.phase_axis
+        self.sources = sources
         training, test = (
             [load_slices(path, sources.plane) for path in paths] for paths in (sources.training, sources.test)
         )
         training = training or [Slices("Simulated head", anatomy_slices(7, plane=sources.plane or "axial"))]
+        self.has_planes = not sources.training or any(stack.is_volume for stack in training + test)
+        phase_axis = training[0].phase_axis if sources.phase_axis is None else sources.phase_axis
         self.names = [stack.name for stack in training + test]
         self.training, self.test = gather(training, "training"), gather(test or training, "test")
         check_same_shape(self.training.images + self.test.images)
-        self.designer = Designer(self.training.images, phase_axis)
+        self.designer = DESIGNERS[sources.kind](self.training.images, phase_axis)
+        self.candidates = self.designer.candidates
         self.comparison = Comparison(self.test.images)
         self.phase_axis, self.shape, self.size = phase_axis, self.designer.shape, self.designer.size
         self._last: dict[int, np.ndarray] = {}
 
-    def mask(self, lines: Sequence[int]) -> np.ndarray:
-        return line_mask(lines, self.shape, self.phase_axis)
+    def mask(self, lines: Sequence[int]) -> Pattern:
+        return self.candidates.pattern(lines)
 
-    def picture(self, mask: np.ndarray, index: int, warm: bool = False) -> Picture:
+    def picture(self, mask: Pattern, index: int, warm: bool = False) -> Picture:
         """A `warm` picture starts from the last warm one: quicker, and nearly the same."""
         start = self._last.get(index) if warm else None
-        image = reconstruct(self.comparison.kspaces[index], mask, start, ITERATIONS // (1 if start is None else 2))
+        image = reconstruct(
+            acquire(self.comparison.kspaces[index], mask), mask, start, ITERATIONS // (1 if start is None else 2)
+        )
         if warm:
             self._last = {index: image}
-        reference = np.abs(self.test.images[index])
+        reference = self.comparison.references[index]
         image, reference = np.abs(image) * (100 / reference.max()), reference * (100 / reference.max())
         return Picture(image, np.abs(image - reference), errors(image, reference), point_spread(mask, self.phase_axis))
 
-    def baseline_mask(self, name: str, count: int) -> np.ndarray:
-        return BASELINES[name].mask(self.shape, count, self.phase_axis)
+    def baseline_mask(self, name: str, count: int) -> Pattern:
+        return self.candidates.baseline(name, count)
 
-    def uncertainty(self, mask: np.ndarray, index: int, progress: Progress) -> np.ndarray:
+    def uncertainty(self, mask: Pattern, index: int, progress: Progress) -> np.ndarray:
         """The posterior SD, in % of the reference's peak."""
-        sd = infer(self.comparison.kspaces[index], mask, progress=progress).sd
-        return sd * (100 / np.abs(self.test.images[index]).max())
+        sd = infer(acquire(self.comparison.kspaces[index], mask), mask, progress=progress).sd
+        return sd * (100 / self.comparison.references[index].max())
 
     def scores(self, lines: Sequence[int], progress: Progress) -> list[Score]:
         own = self.comparison.score(OWN, [self.mask(lines)], progress)
-        return [own, *(self.comparison.baseline(name, len(lines), self.phase_axis, progress) for name in BASELINES)]
+        names = self.candidates.baselines
+        return [own, *(self.comparison.baseline(name, len(lines), self.candidates, progress) for name in names)]
 
     def curves(
         self, lines: Sequence[int], names: Sequence[str], progress: Progress
@@ -91,5 +100,5 @@ class Session:
         order = self.designer.extend(lines, counts[-1])
         for count in counts:
             scores = [self.comparison.score(OWN, [self.mask(order[:count])], progress)]
-            scores += [self.comparison.baseline(name, count, self.phase_axis, progress) for name in names]
+            scores += [self.comparison.baseline(name, count, self.candidates, progress) for name in names]
             yield count, [score.mean.nrmse for score in scores]

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from PyQt6.QtCore import QPoint, Qt
@@ -51,7 +53,7 @@ def test_optimise_pauses_resumes_and_fills_every_view(qtbot, panel):
     qtbot.mouseClick(button, LEFT)
     qtbot.waitUntil(lambda: len(panel.draft.lines) == 12, **PATIENCE)
     display.gallery.views.setCurrentIndex(UNCERTAINTY)
-    qtbot.waitUntil(lambda: display.results.table.rowCount() == 8, **PATIENCE)
+    qtbot.waitUntil(lambda: display.results.table.rowCount() == 9, **PATIENCE)
     assert all(tile.item.image.shape == (48, 48) for tile in display.gallery.images + display.gallery.maps)
     assert np.isnan(display.mask_view.gains).sum() == 12
     assert not panel.controls.caution.isVisible()
@@ -82,6 +84,42 @@ def test_the_budget_reads_three_ways(panel):
     assert (controls.lines.value(), controls.acceleration.value()) == (48, 1)
 
 
+@pytest.mark.parametrize(("kind", "budget", "rows"), [("points", 288, 5), ("radial", 9, 3), ("spiral", 8, 3)])
+def test_other_kinds_are_designed_painted_and_exported(qtbot, panel, tmp_path, kind, budget, rows):
+    panel.controls.kind.select(kind)
+    panel.controls.kind.activated.emit(0)
+    qtbot.waitUntil(lambda: panel.session.sources.kind == kind and len(panel.draft.lines) == budget, **PATIENCE)
+    qtbot.waitUntil(lambda: panel.display.results.table.rowCount() == rows, **PATIENCE)
+    designed, view = panel.draft.lines, panel.display.mask_view
+    assert not panel.controls.plane.isEnabled()
+    assert panel.export_mask(tmp_path / "design.csv")
+    qtbot.mouseClick(panel.controls.clear, LEFT)
+    spot = view.frames()[0].center().toPoint() + QPoint(40, 25)
+    qtbot.mouseClick(view, LEFT, pos=spot)
+    assert panel.draft.lines
+    assert not view.grab().isNull()
+    qtbot.mouseClick(view, RIGHT, pos=spot)
+    assert not panel.draft.lines
+    panel.open([tmp_path / "design.csv"])
+    qtbot.waitUntil(lambda: panel.draft.lines == designed, **PATIENCE)
+
+
+def test_a_stopped_search_keeps_its_best_so_far(qtbot, jobs, panel, monkeypatch):
+    def endless(budget, kept, progress):
+        yield [24, 7, 9]
+        while True:
+            progress("Searching", 0.5)
+            time.sleep(0.01)
+
+    qtbot.mouseClick(panel.controls.clear, LEFT)
+    monkeypatch.setattr(panel.session.designer, "improvements", endless)
+    with qtbot.waitSignal(jobs.long.progressed, **PATIENCE):
+        qtbot.mouseClick(panel.controls.optimise, LEFT)
+    assert panel.controls.optimise.text() == "Stop"
+    qtbot.mouseClick(panel.controls.optimise, LEFT)
+    qtbot.waitUntil(lambda: panel.draft.lines == (24, 7, 9), **PATIENCE)
+
+
 def test_zoom_is_linked(panel):
     gallery = panel.display.gallery
     gallery.maps[2].box.setRange(xRange=(10, 20), yRange=(30, 40))
@@ -89,7 +127,7 @@ def test_zoom_is_linked(panel):
 
 
 def test_a_drawn_mask_is_not_dropped_unasked(qtbot, panel, tmp_path, monkeypatch):
-    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Cancel)
+    monkeypatch.setattr(QMessageBox, "exec", lambda *_: QMessageBox.StandardButton.Cancel)
     assert panel.may_close()
     drag(qtbot, panel, 1, 2)
     drawn = panel.draft.lines

@@ -1,0 +1,115 @@
+"""Samples off the Cartesian grid: spokes, spiral interleaves, and the transform to and from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import fft, sparse
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.kspace.planes import from_planes, to_planes, white_noise
+
+# This many evenly turned interleaves meet the Nyquist rate at the edge of k-space.
+NYQUIST_INTERLEAVES = 32
+# The radius grows as this power of the angle, so the centre is sampled more densely than the edge.
+_SPIRAL_POWER = 2
+_TOLERANCE = 1e-4
+
+
+def _finufft() -> Any:
+    try:
+        import finufft
+    except ImportError as error:
+        raise InputError("Spokes and spirals need: pip install 'mrfviewer[non-cartesian]'.") from error
+    return finufft
+
+
+def spoke(size: int) -> np.ndarray:
+    """A readout through the centre, as complex k in cycles per pixel."""
+    return (np.arange(size) - size // 2) / size + 0j
+
+
+def interleaf(size: int) -> np.ndarray:
+    """A variable-density spiral out from the centre, as complex k in cycles per pixel, a grid step apart."""
+    turns = _SPIRAL_POWER * size / 2 / NYQUIST_INTERLEAVES
+    along = np.linspace(0, 1, 64 * size)
+    path = 0.5 * along**_SPIRAL_POWER * np.exp(2j * np.pi * turns * along)
+    length = np.concatenate([[0], np.cumsum(np.abs(np.diff(path)))])
+    return np.interp(np.arange(0, length[-1], 1 / size), length, path)
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """`k` is (shots, samples, 2): cycles per field of view along the rows and columns of images of `shape`."""
+
+    k: np.ndarray
+    shape: tuple[int, ...]
+
+    @classmethod
+    def turned(cls, shot: np.ndarray, angles: np.ndarray, shape: tuple[int, ...]) -> "Trajectory":
+        path = np.exp(1j * np.asarray(angles))[:, None] * shot
+        return cls(np.stack([path.imag * shape[0], path.real * shape[1]], axis=-1), shape)
+
+    @cached_property
+    def _radians(self) -> np.ndarray:
+        return np.ascontiguousarray((2 * np.pi * self.k / self.shape).reshape(-1, 2).T, np.float32)
+
+    def forward(self, image: np.ndarray) -> np.ndarray:
+        """The samples (..., shots, samples) of (..., rows, cols); on the grid they are those of `to_kspace`."""
+        image = np.ascontiguousarray(image / np.sqrt(np.prod(self.shape)), np.complex64)
+        samples = _finufft().nufft2d2(*self._radians, image, eps=_TOLERANCE, nthreads=1)
+        return samples.reshape(*image.shape[:-2], *self.k.shape[:2])
+
+    def adjoint(self, samples: np.ndarray, oversize: int = 1) -> np.ndarray:
+        """The image over `oversize` fields of view."""
+        flat = np.ascontiguousarray(samples.reshape(*samples.shape[:-2], -1) / np.sqrt(np.prod(self.shape)), "c8")
+        shape = tuple(oversize * size for size in self.shape)
+        return _finufft().nufft2d1(*self._radians, flat, shape, eps=_TOLERANCE, nthreads=1)
+
+    @cached_property
+    def gridding(self) -> sparse.csr_array:
+        """(samples, rows · cols): bilinear interpolation from centred Cartesian k-space."""
+        at = self.k.reshape(-1, 1, 2) + np.array(self.shape) // 2
+        corners = np.floor(at).astype(int) + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+        cells = np.ravel_multi_index((corners[..., 0], corners[..., 1]), self.shape, mode="wrap")
+        parts = (1 - np.abs(at - corners)).prod(axis=-1).ravel(), cells.ravel(), np.arange(0, cells.size + 1, 4)
+        return sparse.csr_array(parts, shape=(len(at), np.prod(self.shape)))
+
+    @cached_property
+    def sampling(self) -> "TrajectorySampling":
+        return TrajectorySampling(self)
+
+
+class TrajectorySampling:
+    """A density-weighted gradient step. XᴴWX is a convolution, so it takes two FFTs of twice the size."""
+
+    def __init__(self, trajectory: Trajectory) -> None:
+        self._trajectory, grid = trajectory, trajectory.gridding
+        weights = np.ones(grid.shape[0])
+        for _ in range(8):  # Pipe and Menon 1999.
+            weights /= grid @ (grid.T @ weights)
+        self.weights = np.minimum(weights, 1).reshape(trajectory.k.shape[:2])
+        spread = trajectory.adjoint(self.weights / np.sqrt(np.prod(trajectory.shape)), oversize=2)
+        self._transfer = fft.fft2(fft.ifftshift(spread)).real.copy()
+        # The step is stable once its largest eigenvalue is 1.
+        probe = white_noise(np.random.default_rng(0), trajectory.shape)
+        normal = LinearOperator((probe.size,) * 2, lambda flat: self.normal(flat.reshape(probe.shape)), dtype="c8")
+        largest = float(eigsh(normal, 1, v0=probe.ravel(), ncv=12, tol=0.1, return_eigenvectors=False)[0])
+        self.weights /= largest
+        self._transfer /= largest
+
+    def normal(self, image: np.ndarray) -> np.ndarray:
+        """XᴴWX times an image."""
+        rows, cols = image.shape
+        kspace = fft.fft(fft.fft(image, 2 * rows, axis=0), 2 * cols, axis=1)
+        kspace *= self._transfer
+        return fft.ifft(fft.ifft(kspace, axis=1, overwrite_x=True)[:, :cols], axis=0)[:rows]
+
+    def replace(self, planes: np.ndarray, measured: np.ndarray) -> None:
+        image = from_planes(planes, self._trajectory.shape[1])
+        planes[:] = measured + to_planes(image - self.normal(image))
+
+    def noise_image(self, random: np.random.Generator) -> np.ndarray:
+        return to_planes(self._trajectory.adjoint(np.sqrt(self.weights) * white_noise(random, self.weights.shape)))
