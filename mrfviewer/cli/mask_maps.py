@@ -100,4 +100,4 @@ def _lines(path: Path, scan: "FullScan") -> "np.ndarray":
     stored = read_mask(path, shape, scan.phase_axis)
     if stored.lines is None or stored.phase_axis != scan.phase_axis:
         raise InputError(f"{path.name} is not made of whole lines along axis {scan.phase_axis}; see --phase-axis.")
-    return stored.mask.any(axis=1 - scan.phase_axis)
+    return stored.mask.take(0, 1 - scan.phase_axis)

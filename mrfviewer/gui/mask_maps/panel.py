@@ -46,7 +46,7 @@ class MaskMapsPanel(QWidget):
         self._files: list[ScanFiles] = []
         self.scan = Combo({}, "Which of the scans open in Maps to undersample.", self._clear)
         self.axis = Combo({}, "The direction in which lines are left out.", self._clear)
-        self.acceleration = QDoubleSpinBox(decimals=1, minimum=1, maximum=32, value=4, suffix=" ×")  # type: ignore[call-overload]
+        self.acceleration = QDoubleSpinBox(decimals=1, minimum=1, maximum=32, value=4, suffix=" ×")  # type: ignore[call-arg]
         self.acceleration.setToolTip("How many times fewer lines each frame samples.")
         self.parameter = Combo({}, "The map to compare.", self._show)
         self.detail = Combo(_DETAILS, "What the lower row shows. The error is against all samples.", self._show)
