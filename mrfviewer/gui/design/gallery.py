@@ -57,6 +57,7 @@ class Gallery(QWidget):
         self.choices = [QComboBox(), QComboBox()]
         for choice in self.choices:
             choice.setToolTip("A hand-made mask that takes as long to scan as yours.")
+            choice.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
             choice.currentIndexChanged.connect(self.changed)
         self.views = QTabBar()
         self.views.setDrawBase(False)
