@@ -52,7 +52,7 @@ def _check_fully_sampled(name: str, kspace: np.ndarray) -> None:
     inner, gaps = held, False
     for _ in range(2):
         lines = np.asarray(inner.any(axis=1))
-        border = min(lines.argmax(), lines[::-1].argmax(), len(lines) // 4)
+        border = min(int(lines.argmax()), int(lines[::-1].argmax()), len(lines) // 4)
         inner = inner[border : len(lines) - border]
         gaps |= inner.any(axis=1).mean() < 0.95
         inner = inner.T

@@ -41,7 +41,8 @@ class PointDesigner(DesignLoop):
         self._noise = planned_noise(images)
 
     def gains(self, chosen: Sequence[int]) -> np.ndarray:
-        return self._posterior(chosen, _ANY_PHASE[0]).gains(self._noise)
+        strategy = _ANY_PHASE[0]._replace(mirror=float(self.roughness < SMOOTH))
+        return self._posterior(chosen, strategy).gains(self._noise)
 
     def extend(self, chosen: Sequence[int], count: int) -> list[int]:
         strategy = _ANY_PHASE[0]

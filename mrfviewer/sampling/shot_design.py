@@ -63,6 +63,8 @@ class SpokeDesigner(ShotDesigner):
 
 class InterleafDesigner(ShotDesigner):
     kind = Interleaves
+    # Few interleaves leave large artefacts, whose luck varies more from image to image.
+    margin = 0.04
 
     def _graded(self, even: np.ndarray) -> list[np.ndarray]:
         """Under a smooth phase an interleaf stands for its opposite, so these sets are even with their opposites."""

@@ -123,7 +123,7 @@ def speed_table(data):
 def panel_table(data):
     """The delays that a user sees, in the real panel on its demo."""
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    from PyQt6.QtCore import QPoint, Qt
+    from PyQt6.QtCore import QEventLoop, QPoint, Qt, QTimer
     from PyQt6.QtTest import QTest
     from PyQt6.QtWidgets import QApplication
 
@@ -136,9 +136,15 @@ def panel_table(data):
     panel.show()
     view, picture = panel.display.mask_view, panel.display.gallery.images[0].item
 
+    def pause(ms):
+        """Unlike QTest.qWait, this leaves the GIL to the worker threads."""
+        loop = QEventLoop()
+        QTimer.singleShot(ms, loop.quit)
+        loop.exec()
+
     def wait_for(done):
         while not done():
-            QTest.qWait(1)
+            pause(1)
 
     def refresh_after(widget, position):
         count, before = len(panel.draft.lines), picture.image
@@ -150,7 +156,7 @@ def panel_table(data):
         times = []
         for _ in range(7):
             # By now the comparison is under way, and has to give way.
-            QTest.qWait(600)
+            pause(600)
             times.append(seconds(partial(refresh_after, widget, position()), 1))
         return 1000 * np.median(times)
 
