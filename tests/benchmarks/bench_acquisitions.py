@@ -99,7 +99,9 @@ def best_bart(kspace, reference):
 
 def speed_table(size):
     scan = coil_scan(size)
-    for axis, name in enumerate(("Regular + calibration", "Variable density")):
+    # The other baselines have too few central lines for ecalib.
+    name = "Regular + calibration"
+    for axis in (0, 1):
         mask = BASELINES[name].mask(scan.shape[1:], scan.shape[1 + axis] // 4, axis)
         kspace = to_kspace(scan) * mask
         with threads(1):
