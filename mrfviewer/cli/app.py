@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 from mrfviewer import __version__
-from mrfviewer.cli import files, maps, mask_maps, masks, models, study
+from mrfviewer.cli import checks, files, maps, mask_maps, masks, models, study
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(files.commands)
 app.add_typer(maps.commands)
 app.add_typer(models.commands)
+app.add_typer(checks.commands)
 app.add_typer(study.commands)
 app.add_typer(masks.commands)
 app.add_typer(mask_maps.commands)

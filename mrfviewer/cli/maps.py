@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mrfviewer.cli import files as reading
+from mrfviewer.cli import options
 from mrfviewer.cli.console import note, progress_bar
 from mrfviewer.cli.options import (
     Arrangement,
@@ -65,12 +66,16 @@ def fit(
     basis: Annotated[
         str | None, option("The series' subspace basis: a file, or a variable of the dictionary.", metavar="FILE|VAR")
     ] = None,
-    noise: Annotated[
-        float | None, option("A single series' noise SD. [default: measured]", min=1e-30, metavar="SD")
-    ] = None,
+    noise: Annotated[float | None, option("The noise SD. [default: measured]", min=1e-30, metavar="SD")] = None,
     dicom: Annotated[
         bool, option("For a DICOM series, also write Parametric Maps. They carry the patient's identity.", "--dicom")
     ] = False,
+    corrupt_echoes: options.CorruptEchoes = "",
+    spikes: options.Spikes = False,
+    uneven_noise: options.UnevenNoise = False,
+    hidden_variation: options.HiddenVariation = False,
+    noisy_maps: options.NoisyMaps = False,
+    simulations: options.Simulations = None,
     signals: Signals = "",
     parameters: Parameters = "",
     names: Names = "",
@@ -106,6 +111,14 @@ def fit(
         method=method,
         free_scale=is_free(scale),
         noise=noise,
+        remedies=options.remedies_from(
+            corrupt_echoes,
+            spikes=spikes,
+            uneven_noise=uneven_noise,
+            hidden_variation=hidden_variation,
+            noisy_maps=noisy_maps,
+            simulations=simulations,
+        ),
     )
     case = Library().case(files)
     if dicom and not case.series.dicom_series:

@@ -8,19 +8,21 @@ import typer
 from mrfviewer.cli.console import progress_bar
 from mrfviewer.cli.options import (
     Covariance,
+    HiddenVariation,
     Names,
     Output,
     Parameters,
+    ProtocolArgument,
     ScaleOption,
     Settings,
     Signals,
+    UnevenNoise,
     Units,
-    assignments_from,
     check_output,
     is_free,
     layout_from,
     option,
-    source_fields,
+    protocol_from,
 )
 
 commands = typer.Typer()
@@ -28,22 +30,17 @@ commands = typer.Typer()
 
 @commands.command()
 def simulate(
-    protocol: Annotated[Path, typer.Argument(help="A protocol file, or gesfidse, fisp or bssfp.")],
+    protocol: ProtocolArgument,
     output: Output,
     count: Annotated[int, option("The number of entries.", min=1)] = 16_384,
     settings: Settings = None,
 ) -> None:
     """Simulate a Sobol dictionary for a protocol."""
-    from mrfviewer.core.setting_names import edited
     from mrfviewer.io.dictionaries import save_dictionary
-    from mrfviewer.io.protocol import load_protocol
     from mrfviewer.physics.sequences import make_dictionary
-    from mrfviewer.study.scan_files import named_protocol
 
     check_output(output, (".npz",))
-    name = source_fields(protocol, None, None).get("sequence")
-    edits = assignments_from("--set", settings)
-    chosen = edited(named_protocol(name, edits) if name else load_protocol(protocol), edits)
+    chosen = protocol_from(protocol, settings)
     with progress_bar() as progress:
         dictionary = make_dictionary(chosen, count, progress)
     save_dictionary(dictionary, output)
@@ -60,6 +57,8 @@ def train(
     scale: ScaleOption = None,
     magnitude: Annotated[bool, option("Train for scans without phase.", "--magnitude")] = False,
     ratio: Annotated[bool, option("The signals are post/pre ratios.", "--ratio")] = False,
+    uneven_noise: UnevenNoise = False,
+    hidden_variation: HiddenVariation = False,
     signals: Signals = "",
     parameters: Parameters = "",
     names: Names = "",
@@ -74,7 +73,7 @@ def train(
     from mrfviewer.mapping.model_file import save_model
     from mrfviewer.mapping.model_training import Recipe, train_model
 
-    recipe = Recipe(is_free(scale), magnitude, (), snr, components, covariance)
+    recipe = Recipe(is_free(scale), magnitude, (), snr, components, covariance, uneven_noise, hidden_variation)
     with progress_bar() as progress:
         model = train_model(entries, recipe, progress)
     save_model(model, output)

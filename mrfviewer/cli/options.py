@@ -1,17 +1,19 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import typer
 
 from mrfviewer.core.errors import InputError
 
 if TYPE_CHECKING:
+    from mrfviewer.core.protocol import Protocol
     from mrfviewer.io.dictionaries import Layout
+    from mrfviewer.mapping.remedies import Remedies
 
 
-Method = Literal["gllim", "match", "fast-match", "network", "closed-form"]
+Method = Literal["gllim", "refined", "match", "fast-match", "network", "closed-form"]
 Scale = Literal["free", "fixed"]
 Covariance = Literal["diagonal", "isotropic", "shared-diagonal", "shared-isotropic"]
 Arrangement = Literal["grid", "planes", "lightbox"]
@@ -36,11 +38,37 @@ ScaleOption = Annotated[
 ProtocolFile = Annotated[Path | None, option("A protocol file, or a sequence's name.", metavar="TOML")]
 DictionaryFile = Annotated[Path | None, option("A dictionary, .npz or .mat.", metavar="FILE")]
 ModelFile = Annotated[Path | None, option("A model from `train`.", metavar="FILE")]
-MethodOption = Annotated[Method, option("Only gllim gives uncertainty.")]
+MethodOption = Annotated[Method, option("Only gllim and refined, which checks it by sampling, give uncertainty.")]
 Signals = Annotated[str, option("The dictionary's variable of signals.", metavar="VAR")]
 Parameters = Annotated[str, option("The dictionary's variable of parameters.", metavar="VAR")]
 Names = Annotated[str, option("The names of those parameters.", metavar="T1,T2")]
 Units = Annotated[str, option("Their units in the file.", metavar="s,s")]
+ProtocolArgument = Annotated[Path, typer.Argument(help="A protocol file, or gesfidse, fisp or bssfp.")]
+CorruptEchoes = Annotated[str, option("Leave out these echoes or frames, counted from 1.", metavar="N,N")]
+Spikes = Annotated[bool, option("Find and ignore single samples that are far off.", "--spikes")]
+UnevenNoise = Annotated[bool, option("Some voxels or entries are far noisier than the rest.", "--uneven-noise")]
+HiddenVariation = Annotated[bool, option("The dictionary varies in ways it does not label.", "--hidden-variation")]
+NoisyMaps = Annotated[bool, option("Let similar neighbours inform each voxel.", "--noisy-maps")]
+Simulations = Annotated[int | None, option("Simulate only this many, where the scan lies.", min=256, max=2**18)]
+
+
+def remedies_from(corrupt_echoes: str, **others: Any) -> "Remedies":
+    from mrfviewer.mapping.remedies import Remedies
+
+    words = corrupt_echoes.replace(",", " ").split()
+    if not all(word.isdecimal() and int(word) for word in words):
+        raise InputError(f"--corrupt-echoes takes numbers counted from 1, such as 3,17, not {corrupt_echoes!r}.")
+    return Remedies(corrupt_echoes=tuple(map(int, words)), **others)
+
+
+def protocol_from(protocol: Path, settings: list[str] | None) -> "Protocol":
+    from mrfviewer.core.setting_names import edited
+    from mrfviewer.study.scan_files import Library
+
+    edits = assignments_from("--set", settings)
+    if protocol.suffix.lower() in (".npz", ".mat"):
+        raise InputError(f"{protocol.name} is not a protocol; give a TOML file or a sequence's name.")
+    return edited(cast("Protocol", Library().source(**source_fields(protocol, None, None), edits=edits)), edits)
 
 
 def assignments_from(flag: str, texts: list[str] | None) -> dict[str, str]:

@@ -21,6 +21,11 @@ def batch(
     model: options.ModelFile = None,
     method: options.MethodOption = "gllim",
     scale: options.ScaleOption = None,
+    corrupt_echoes: options.CorruptEchoes = "",
+    spikes: options.Spikes = False,
+    uneven_noise: options.UnevenNoise = False,
+    hidden_variation: options.HiddenVariation = False,
+    noisy_maps: options.NoisyMaps = False,
     signals: options.Signals = "",
     parameters: options.Parameters = "",
     names: options.Names = "",
@@ -50,7 +55,14 @@ def batch(
     choices = files.choices_from(series, variable, axes, voxel_size, echo_times, phase_unit=phase_unit)
     layout = options.layout_from(signals, parameters, names, units, None)
     source = Library().source(**options.source_fields(protocol, dictionary, model), layout=layout)
-    plan = Plan(output, source, method, options.is_free(scale), choices, reference)
+    remedies = options.remedies_from(
+        corrupt_echoes,
+        spikes=spikes,
+        uneven_noise=uneven_noise,
+        hidden_variation=hidden_variation,
+        noisy_maps=noisy_maps,
+    )
+    plan = Plan(output, source, method, options.is_free(scale), choices, reference, remedies)
     counts: Counter[str] = Counter()
     with progress_bar() as progress:
         for outcome in batches.batch(study.subjects, plan, progress, scheduler):

@@ -22,12 +22,12 @@ class Gesfidse(Protocol):
 
     sequence: str = "gesfidse"
     # Empty until a scan's sidecar supplies them.
-    echo_times_ms: tuple[EchoTime, ...] = Field((), max_length=512)
-    field_T: float = Field(4.7, ge=0.05, le=25)
-    spin_echo_ms: float = Field(60.0, ge=1, le=1000)
-    contrast_ppm: float = Field(3.5, ge=0.01, le=30)
-    haematocrit: float = Field(0.375, ge=0.05, le=0.9)
-    adc_um2_per_s: float = Field(800.0, ge=50, le=4000)
+    echo_times_ms: tuple[EchoTime, ...] = Field(default=(), max_length=512)
+    field_T: float = Field(default=4.7, ge=0.05, le=25)
+    spin_echo_ms: float = Field(default=60.0, ge=1, le=1000)
+    contrast_ppm: float = Field(default=3.5, ge=0.01, le=30)
+    haematocrit: float = Field(default=0.375, ge=0.05, le=0.9)
+    adc_um2_per_s: float = Field(default=800.0, ge=50, le=4000)
 
     @property
     def sample_count(self) -> int:

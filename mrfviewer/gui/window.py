@@ -33,6 +33,7 @@ WORKSPACES = {
     "Maps": "maps.panel.MapsPanel",
     "Mask design": "design.panel.DesignPanel",
     "Mask to maps": "mask_maps.panel.MaskMapsPanel",
+    "Validate": "validate.ValidatePanel",
     "Study": "study.StudyPanel",
 }
 _MENUS = ("File", "Edit", "View", "Fit", "Regions", "Help")

@@ -131,7 +131,7 @@ class Gllim:
         details = (spread, density) if levels or self.warp else (None, None)
         leaders = results[-1] if sds.shape[1] > 1 or self.atlas else None
         known = {round(level, 9): values for level, values in zip(levels, quantiles, strict=True)}
-        return Posterior(mean, sd, results[1], results[0], *details, self, signals, sds, known, leaders)
+        return Posterior(mean, sd, results[1], results[0], details[0], details[1], self, signals, sds, known, leaders)
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,7 +75,7 @@ class Mixture:
         """For a signal (D,) with noise (D,). From its likeliest component, an atlas leads to the others."""
         atlas = gllim.atlas if leader is not None else None
         met = new = (
-            np.unique(atlas.links[[leader, *atlas.links[leader]]])
+            np.unique(atlas.links[np.r_[leader, atlas.links[leader]]])
             if atlas
             else np.arange(len(gllim.components.weights))
         )

@@ -32,7 +32,7 @@ class Choice(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """`posterior` trains a model and inverts noisy signals that it has not seen, whose parameters are `truth` (N, L)."""
+    """`posterior` trains a model and inverts noisy, unseen signals, whose parameters are `truth` (N, L)."""
 
     posterior: Callable[[Choice], Posterior]
     truth: np.ndarray

@@ -14,8 +14,8 @@ def focus(ranks: np.ndarray, first: int, count: int, seed: int = 0) -> tuple[np.
 
     size, random = ranks.shape[1], np.random.default_rng(seed)
     side = int(np.clip(round(_CELLS ** (1 / size)), 2, 32))
-    # The root spends simulations on rare tissue too, where errors would otherwise be left large.
-    shares = np.sqrt(gaussian_filter(np.histogramdd(ranks, side, [(0, 1)] * size)[0], 0.5))
+    # The power spends simulations on rare tissue too, where errors would otherwise be left large.
+    shares = gaussian_filter(np.histogramdd(ranks, side, [(0, 1)] * size)[0], 0.5) ** 0.6
     shares /= shares.sum()
     cells = np.searchsorted(shares.ravel().cumsum(), (np.arange(count) + 0.5) / count)
     points = (np.column_stack(np.unravel_index(cells, shares.shape)) + random.random((count, size))) / side

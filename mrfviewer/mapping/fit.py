@@ -26,6 +26,7 @@ from mrfviewer.mapping.rivals import RIVALS
 from mrfviewer.mapping.scan import Scan, Voxels
 from mrfviewer.mapping.series import Series
 from mrfviewer.mapping.slice_models import SliceModels
+from mrfviewer.mapping.sources import prepare_simulator
 from mrfviewer.mapping.voxel import Inspection, inspect_rows
 
 _CHUNK_VOXELS = 8192
@@ -54,9 +55,13 @@ class Fit:
             rows, model = self.scan.main_group(self.models.sample, self.model)
             self.estimator.calibrate(rows, model)
             self._rivals = self.models.rivals(RIVALS[case.method], progress) if case.method in RIVALS else {}
-        if case.method == "refined" and not self.model.protocol:
-            raise InputError("Refining needs a simulator: give a protocol, not a dictionary from elsewhere.")
+        if case.method == "refined":
+            prepare_simulator(self.model.protocol, progress)
         self.maps = self._empty_maps(rows.take(slice(32)))
+
+    @property
+    def has_posterior(self) -> bool:
+        return self.case.method in ("gllim", "refined")
 
     def groups(self, voxels: Voxels) -> list[tuple[Rows, Model]]:
         """The rows of sorted voxels that are worth fitting, with their models."""
@@ -74,7 +79,7 @@ class Fit:
         parts = sorted(self._parts(), key=lambda part: abs((part.start + part.stop) / 2 / area - first_slice - 0.5))
         self._messages = None
         yield from self._sweep(parts, progress, "Fitting")
-        if self.case.remedies.noisy_maps and (self.maps.parameters[0].name, "p05") in self.maps.layers:
+        if self.case.remedies.noisy_maps and self.has_posterior:
             self._messages = self._neighbours_messages()
             self.maps.warnings.append(_SMOOTHED)
             yield from self._sweep(parts, progress, "Smoothing")
@@ -89,7 +94,7 @@ class Fit:
 
     def refine(self, voxels: np.ndarray, progress: Progress = silent) -> Iterator[None]:
         """Replace the estimates of sorted voxels by those of importance sampling, yielding as they come."""
-        self.models.prepare_simulator(progress)
+        prepare_simulator(self.model.protocol, progress)
 
         def work(part: slice) -> list[np.ndarray]:
             sizes = []
@@ -178,7 +183,7 @@ class Fit:
             self.scan.guide(),
             maps.reference.spacing_mm,
         )
-        heard = np.tile(np.float32([0, np.inf]), (self.scan.size, model.size, 1))
+        heard = np.tile(np.array([0, np.inf], np.float32), (self.scan.size, model.size, 1))
         heard[:, estimated] = np.stack([each.reshape(self.scan.size, -1, order="F") for each in found], axis=-1)
         return heard
 
@@ -219,9 +224,9 @@ class Fit:
         return maps
 
     def _judge(self) -> None:
-        fitted = np.count_nonzero(np.isfinite(self.maps.misfit))
+        fitted = int(np.count_nonzero(np.isfinite(self.maps.misfit)))
         poor = np.count_nonzero(self.maps.misfit > POOR_FIT) / max(fitted, 1)
-        self.maps.record |= {"FittedVoxels": int(fitted), "PoorFitFraction": round(float(poor), 4)}
+        self.maps.record |= {"FittedVoxels": fitted, "PoorFitFraction": round(float(poor), 4)}
         if poor > 0.5 and self.estimator.widening**2 <= POOR_FIT:
             self.maps.warnings.append(
                 f"The model fits poorly in {poor:.0%} of the voxels. Check the protocol and the mask."

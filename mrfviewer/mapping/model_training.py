@@ -71,6 +71,10 @@ def train_model(
         return trainer.model(trainer.gllim(Choice(recipe.components or entries, recipe.covariance), entries))
     spare, truth = entries - trainer.held_out, trainer.parameters[-trainer.held_out :]
     trial = Trial(lambda each: trainer.held_out_posterior(trainer.gllim(each, min(each.entries, spare))), truth)
+    if prior:
+        # Held-out entries from the rest of the prior would lead the choice, and they are not what this model is for.
+        choice = Choice(min(spare // (4 * truth.shape[1] + 4), 512), "diagonal", copies=4)
+        return trainer.model(trainer.gllim(trial.calibrated(choice), entries))
     choice = trial.calibrated(
         Choice(recipe.components, recipe.covariance) if recipe.components else trial.sized(spare, samples)
     )

@@ -44,7 +44,9 @@ def noise_pattern(voxels: np.ndarray, sds: np.ndarray, grid: tuple[int, ...]) ->
     if usable.sum() < 200:
         return np.ones((1, 1, 1, 1), np.float32)
     logs, places = np.log(sds[usable]), np.unravel_index(voxels[usable], grid, "F")
+    # Beyond the voxels, as on other slices than theirs, the pattern stays as it is at their edge.
     axes = [np.linspace(-1, 1, size, dtype=np.float32) for size in grid]
+    axes = [axis.clip(axis[place.min()], axis[place.max()]) for axis, place in zip(axes, places, strict=True)]
 
     def terms(coordinates: list[np.ndarray]) -> list[np.ndarray]:
         return [

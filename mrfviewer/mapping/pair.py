@@ -210,7 +210,7 @@ class Pair(Scan):
 
 def _evidence(rows: Rows, model: Model, log_gain: float) -> tuple[np.ndarray, np.ndarray]:
     """Each voxel's log evidence and reduced χ², if its ratio is too large by this gain."""
-    factor, seen = np.float32(np.exp(-log_gain)), np.isfinite(rows.noise).sum(axis=1)
+    factor, seen = float(np.exp(-log_gain)), np.isfinite(rows.noise).sum(axis=1)
     posterior, _ = model.invert(rows._replace(signals=rows.signals * factor).widened(factor))
     return posterior.log_evidence - seen * log_gain, posterior.chi_square / seen
 

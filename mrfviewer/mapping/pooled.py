@@ -13,18 +13,21 @@ from mrfviewer.mapping.fit import Fit
 from mrfviewer.mapping.model import LEVELS, Estimates, Model, Rows
 from mrfviewer.mapping.pair import Pair
 from mrfviewer.mapping.refinement import importance_draws, summarised
+from mrfviewer.mapping.sources import prepare_simulator
 from mrfviewer.mapping.statistics import NOT_DETERMINED, UNDETERMINED_SD_RATIO
 from mrfviewer.render.text import number, quantity
 
 # What the correction for the Rician floor leaves, in noise SDs. All voxels share it, so it does not average out.
 _SHARED_ERROR = 0.08
+# A few skewed posteriors, more SDs away than this, do not make a region mixed.
+_FAR = 4.0
 _MANY = 4
-_LEAST_SCATTER = 1.15
+_LEAST_SCATTER = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """`estimates` has one row. `scatter` is the voxels' reduced χ² about their common signal."""
+    """`estimates` has one row. `scatter` is the voxels' reduced χ² about what they share."""
 
     parameters: tuple[Parameter, ...]
     estimates: Estimates
@@ -43,6 +46,16 @@ class Pooled:
             "misdescribes them. Read the median and quartiles instead."
         )
         return lines + [warning] * (not self.uniform)
+
+
+def pooled_lines(regions: Sequence[tuple[Fit, np.ndarray]], progress: Progress = silent) -> list[str]:
+    """One region in several fits, in words. Those that share a protocol are taken for repeats."""
+    lines = []
+    for protocol in dict.fromkeys(fit.settings.protocol for fit, _ in regions):
+        repeats = [each for each in regions if each[0].settings.protocol == protocol]
+        found = pool(repeats, progress)
+        lines += [f"From {found.count:,} voxels" + f" of {len(repeats)} scans" * (len(repeats) > 1), *found.lines()]
+    return lines
 
 
 def pool(regions: Sequence[tuple[Fit, np.ndarray]], progress: Progress = silent) -> Pooled:
@@ -83,7 +96,12 @@ def pool(regions: Sequence[tuple[Fit, np.ndarray]], progress: Progress = silent)
         )
         signals, noise = signals / scales, noise / np.abs(scales)
     mean, sd, scatter = pooled(signals, noise)
-    chance = 1 + 4 * np.sqrt(2 / max(signals.size - signals.shape[1], 1))
+    # The voxels' own estimates show a difference that their χ², spread over all samples, would hide.
+    alone = [model.invert(rows)[0] for rows in settled]
+    values, sds = (np.vstack([getattr(each, field)[:, : model.size] for each in alone]) for field in ("mean", "sd"))
+    departures = np.minimum(((values - values.mean(axis=0)) / np.median(sds, axis=0)) ** 2, _FAR**2).mean(axis=0)
+    scatter, chance = max(scatter, float(departures.max())), 1 + 5 * np.sqrt(2 / max(len(values) - 1, 1))
+    uniform = bool(scatter < max(chance, _LEAST_SCATTER))
     pairs = [
         (fit.scan, voxels) for fit, voxels in regions if isinstance(fit.scan, Pair) and not fit.case.remedies.spikes
     ]
@@ -92,17 +110,15 @@ def pool(regions: Sequence[tuple[Fit, np.ndarray]], progress: Progress = silent)
         mean, sd, _ = pooled(*map(np.array, zip(*ratios, strict=True)))
     elif first.scan.magnitude:
         sd = np.hypot(sd, _SHARED_ERROR * np.nan_to_num(np.median(noise, axis=0), posinf=0))
-    row = groups[0][0].take(slice(1))._replace(signals=mean[None], noise=sd[None] * np.sqrt(max(scatter, 1)))
+    row = groups[0][0].take(slice(1))._replace(signals=mean[None], noise=sd[None] * np.sqrt(1 if uniform else scatter))
     row = first.estimator.settled(row, model)[0]
     if model.protocol:
         # The pooled signal is cleaner than any that the model was sized for.
-        first.models.prepare_simulator(progress)
+        prepare_simulator(model.protocol, progress)
         estimates = summarised(importance_draws(row, model, 4000), row, model)
     else:
         estimates = model.estimates(*model.invert(row, LEVELS))
-    return Pooled(
-        model.parameters[: model.size], estimates, len(signals), scatter, bool(scatter < max(chance, _LEAST_SCATTER))
-    )
+    return Pooled(model.parameters[: model.size], estimates, len(signals), scatter, uniform)
 
 
 def _in_terms_of(model: Model, rows: Rows, own: Model) -> Rows:

@@ -11,28 +11,30 @@ class Remedies(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     corrupt_echoes: tuple[Annotated[int, Field(ge=1)], ...] = Field(
-        (), title="Corrupt echoes", description="Leave out these echoes or frames, counted from 1."
+        default=(), title="Corrupt echoes", description="Leave out these echoes or frames, counted from 1."
     )
     spikes: bool = Field(
-        False, title="Spikes nobody marked", description="Find single samples that are far off, and ignore them."
+        default=False,
+        title="Spikes nobody marked",
+        description="Find single samples that are far off, and ignore them.",
     )
     uneven_noise: bool = Field(
-        False,
+        default=False,
         title="Some are far noisier",
         description="Allow for voxels, or dictionary entries, that are far noisier than the rest.",
     )
     hidden_variation: bool = Field(
-        False,
+        default=False,
         title="Unlabelled variation",
         description="Allow for a dictionary that varies in ways that its parameters do not label.",
     )
     noisy_maps: bool = Field(
-        False,
+        default=False,
         title="The maps are noisy",
         description="Let similar neighbours inform each voxel. Edges stay, but faint single-voxel detail fades.",
     )
     simulations: int | None = Field(
-        None,
+        default=None,
         ge=256,
         le=2**18,
         title="Simulations are costly",

@@ -164,9 +164,9 @@ class Series(Scan):
         levels = self._brightness[some][self._brightness[some] > 0]
         if len(levels) < 100:
             return
-        # Anything darker than a twentieth of the tissue is taken for background.
+        # Anything darker than a fifteenth of the tissue is taken for background.
         darkest, floor = np.where(
-            (ends := np.quantile(levels, [0.05, 0.2])) < np.median(self._brightness[sample]) / 20, ends, np.inf
+            (ends := np.quantile(levels, [0.05, 0.2])) < np.median(self._brightness[self.sample]) / 15, ends, np.inf
         )
         self._background = float(darkest)
         self.warnings = [

@@ -14,7 +14,7 @@ from mrfviewer.mapping.estimator import Estimator
 from mrfviewer.mapping.model import Model
 from mrfviewer.mapping.rivals import SIMULATED_ENTRIES, Rival
 from mrfviewer.mapping.scan import Scan, Voxels
-from mrfviewer.mapping.sources import dictionary_for, focused_model, model_for, prepare_simulator, snr_step
+from mrfviewer.mapping.sources import dictionary_for, focused_model, model_for, snr_step
 
 # A given map's range is rounded outwards to these steps, so that scans share models.
 _RANGE_STEPS = {"B1": 0.1, "ADC": 250.0}
@@ -72,11 +72,6 @@ class SliceModels:
             elif len(part := voxels[slice(*np.searchsorted(voxels, [start, stop]))]):
                 yield part, self._models[protocol]
             start = stop
-
-    def prepare_simulator(self, progress: Progress) -> None:
-        if not self.central.protocol:
-            raise InputError("This needs a simulator: give a protocol, not a dictionary from elsewhere.")
-        prepare_simulator(self.central.protocol, progress)
 
     def rivals(
         self,

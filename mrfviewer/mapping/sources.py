@@ -83,8 +83,10 @@ def focused_model(
     return train_model(both, replace(recipe, snr=snr_step(scan.snr)), progress, prior)
 
 
-def prepare_simulator(protocol: Protocol, progress: Progress) -> None:
+def prepare_simulator(protocol: Protocol | None, progress: Progress) -> None:
     """Random walks take seconds, so they are kept on disk."""
+    if not protocol:
+        raise InputError("Sampling needs a simulator: give a protocol, not a dictionary from elsewhere.")
     if not isinstance(protocol, Gesfidse):
         return
     from mrfviewer.physics import gesfidse

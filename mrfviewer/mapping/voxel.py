@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfviewer.core.parameters import Parameter
+from mrfviewer.core.progress import Progress, silent
 from mrfviewer.inference.mixture import Mixture
 from mrfviewer.mapping.maps import POOR_FIT
 from mrfviewer.mapping.model import LEVELS, Estimates, Model, Rows
 from mrfviewer.mapping.refinement import Sampler, summarised, voxel_draws
 from mrfviewer.mapping.scan import Curve
+from mrfviewer.mapping.sources import prepare_simulator
 from mrfviewer.mapping.statistics import NOT_DETERMINED, UNDETERMINED_SD_RATIO
 from mrfviewer.render.text import number, quantity
 
@@ -89,8 +91,10 @@ class Inspection:
     rows: Rows
     effective_size: float | None = None
 
-    def sampled(self, sampler: Sampler) -> "Inspection":
-        """The same voxel, by sampling with the simulator, which must be prepared. The draws become small kernels."""
+    def sampled(self, sampler: Sampler, progress: Progress = silent) -> "Inspection":
+        """The same voxel, by sampling. The draws become small kernels."""
+        if sampler != "synthetic":
+            prepare_simulator(self.model.protocol, progress)
         draws = voxel_draws(self.rows, self.model, sampler)
         points = draws.resampled(_KERNELS)
         # Drawn in towards their mean, so that the kernels add no variance.
@@ -113,7 +117,7 @@ class Inspection:
                 edges = _spaced(low, high, _CELLS, logarithmic)
                 below = np.r_[0, self.mixture.probability_below(index, edges[1:-1]), 1]
                 value, _, *interval, confidence = (float(layer[0, index]) for layer in self.estimates[:5])
-                cells = np.diff(below), np.diff(warp.rank(index, edges))
+                cells = _without_end_spikes(np.diff(below)), np.diff(warp.rank(index, edges))
                 found.append(Marginal(parameter, index, value, *interval, confidence, logarithmic, edges, *cells))  # type: ignore[call-arg,arg-type]
         return found
 
@@ -146,9 +150,14 @@ class Inspection:
             {"voxel": voxel, "misfit": self.misfit, "parameters": marginals, "signal": signal}, ensure_ascii=False
         )
 
+    def lines(self) -> list[str]:
+        lines = [f"{each.parameter.name} {each.headline()} {each.remark()}".strip() for each in self.marginals()]
+        return [*lines, "In brackets: 90 % credible interval", self.fit_in_words()]
+
     def fit_in_words(self) -> str:
         quality = "Poor fit" if self.misfit > POOR_FIT else "Fair fit" if self.misfit > 2 else "Good fit"
-        return f"{quality}: χ² {self.misfit:.1f}" + (", so the intervals are widened" if self.misfit > 2 else "")
+        sampled = f" · {self.effective_size:,.0f} effective draws" if self.effective_size else ""
+        return f"{quality}: χ² {self.misfit:.1f}" + ", widened" * (self.misfit > 2) + sampled
 
 
 def inspect_rows(
@@ -159,6 +168,13 @@ def inspect_rows(
     mixture = posterior.mixture(0)
     fitted, sd = (model.as_signals(each * norms[0], rows) for each in mixture.predicted())
     return Inspection(model, model.estimates(posterior, norms), mixture, curve(fitted, np.abs(sd)), misfit, rows)
+
+
+def _without_end_spikes(cells: np.ndarray) -> np.ndarray:
+    """Gaussian tails pile up at the range's ends. A small pile is the model's, and a large one the voxel's."""
+    ends = cells[[0, -1]]
+    cells[[0, -1]] = np.where(ends < _LEAST_MODE, np.minimum(ends, cells[[1, -2]]), ends)
+    return cells / cells.sum()
 
 
 def _spaced(low: float, high: float, cells: int, logarithmic: bool) -> np.ndarray:

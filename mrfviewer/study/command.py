@@ -21,9 +21,12 @@ def fit_command(files: ScanFiles) -> str:
     options += [("--set", f"{key}={text}") for key, text in files.edits.items()]
     options += [("--given", f"{name}={file.path}") for name, file in files.given.items()]
     options += [("--method", files.method != "gllim" and files.method), ("--noise", files.noise)]
+    options += [(flag(key), value) for key, value in files.remedies]
     options += [("--scale", {True: "free", False: "fixed", None: ""}[files.free_scale]), ("-o", "maps")]
     words = ["mrfviewer", "fit", str(files.series.path)]
     for option, value in options:
-        if value:
+        if value is True:
+            words.append(option)
+        elif value:
             words += [option, ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]
     return shlex.join(words)

@@ -196,6 +196,12 @@ class Reading:
         )
         return [named.sub("[file]", note) for note in self.notes() if note not in stored]
 
+    def members(self, label: int) -> list[tuple["Fit", np.ndarray]]:
+        """A region's voxels in each finished fit that has a posterior."""
+        inside = replace(self.reference, data=(self.editor.regions.labels == label).view(np.uint8))
+        fits = [scan.fit for scan in self.scans if scan.fit and scan.finished and scan.fit.has_posterior]
+        return [(fit, np.flatnonzero(resample(inside, fit.maps.reference, 0).ravel("F") > 0)) for fit in fits]
+
     def exact_quantiles(self, layer: Layer, progress: Progress) -> dict[float, np.ndarray]:
         """Enough of a layer's quantiles for a probability map; it starts with three."""
         scan = self.scan_of(layer)
@@ -215,8 +221,8 @@ def open_files(
     return reading
 
 
-def open_and_fit(paths: list[Path], progress: Progress) -> Reading:
-    """Everything that the window would do with these files, in one call."""
+def open_and_fit(paths: list[Path], progress: Progress, maps: bool = True) -> Reading:
+    """Everything that the window would do with these files, in one call. Without `maps`, fits are only prepared."""
     library = Library()
     if paths[0].suffix.lower() == SUFFIX:
         workspace = load_workspace(paths[0])
@@ -229,8 +235,9 @@ def open_and_fit(paths: list[Path], progress: Progress) -> Reading:
         from mrfviewer.mapping.fit import Fit
 
         scan.fit = Fit(library.case(scan.files), progress)
-        scan.fit.finish(progress)
-        scan.finished = True
+        if maps:
+            scan.fit.finish(progress)
+            scan.finished = True
     reading.refresh()
     view = reading.workspace.view
     for layer in reading.layers:

@@ -19,6 +19,7 @@ from mrfviewer.io.dictionaries import Layout, UnknownLayout, load_dictionary
 from mrfviewer.io.protocol import BUILT_IN, load_protocol
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.mapping.maps import Method
+from mrfviewer.mapping.remedies import Remedies
 
 if TYPE_CHECKING:
     from mrfviewer.mapping.case import Case
@@ -49,6 +50,7 @@ class ScanFiles(BaseModel):
     method: Method = "gllim"
     free_scale: bool | None = None
     noise: float | None = None
+    remedies: Remedies = Remedies()
 
     @property
     def images(self) -> list[ImageFile]:
@@ -127,6 +129,7 @@ class Library:
             _basis(files.basis) if files.basis else None,
             {name: self.volume(file) for name, file in files.given.items()},
             files.noise,
+            files.remedies,
         )
 
     def source(

@@ -28,6 +28,7 @@ from mrfviewer.mapping.maps import Maps, Method
 from mrfviewer.mapping.model import Model
 from mrfviewer.mapping.ready import load_maps
 from mrfviewer.mapping.regions import Regions, load_regions, name_files
+from mrfviewer.mapping.remedies import Remedies
 from mrfviewer.mapping.statistics import Statistics, region_statistics
 from mrfviewer.study.scan_files import Library
 from mrfviewer.study.table import Subject
@@ -45,11 +46,12 @@ class Plan:
     free_scale: bool | None = None
     choices: Choices = field(default_factory=Choices)
     reference: str | None = None
+    remedies: Remedies = field(default_factory=Remedies)
 
     @cached_property
     def digest(self) -> str:
         """Of all here that the maps depend on."""
-        return _digest([self.source, self.method, self.free_scale, self.choices])
+        return _digest([self.source, self.method, self.free_scale, self.choices, self.remedies])
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,9 @@ def _fitted(subject: Subject, plan: Plan, progress: Progress) -> tuple[Maps, int
             **subject.settings
         )
     case = Library().case(subject.files(plan.choices).model_copy(update={"edits": {}}))
-    maps = Fit(replace(case, source=source, method=plan.method, free_scale=plan.free_scale), progress).finish(progress)
+    maps = Fit(
+        replace(case, source=source, method=plan.method, free_scale=plan.free_scale, remedies=plan.remedies), progress
+    ).finish(progress)
     maps.reference = replace(maps.reference, name=subject.prefix)
     return maps, sum(volume.data.nbytes for volume in case.volumes)
 

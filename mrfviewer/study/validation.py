@@ -1,7 +1,7 @@
 """How well a protocol can be fitted: simulated voxels from the prior, through the same fit as a real scan."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from math import nan
 from time import perf_counter
@@ -9,96 +9,23 @@ from time import perf_counter
 import numpy as np
 
 from mrfviewer.core.errors import InputError
-from mrfviewer.core.parameters import Parameter, describe
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.core.protocol import Protocol
 from mrfviewer.inference.exact import exact_posteriors
 from mrfviewer.inference.importance import Draws
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fit import Fit
-from mrfviewer.mapping.maps import Maps, Method
 from mrfviewer.mapping.model import LEVELS, Model
 from mrfviewer.mapping.refinement import likelihood_of, simulator
 from mrfviewer.mapping.rivals import RIVALS
 from mrfviewer.mapping.sources import prepare_simulator
-from mrfviewer.mapping.statistics import NOT_DETERMINED, UNDETERMINED_SD_RATIO
 from mrfviewer.phantom.trial import trial_scans
 from mrfviewer.physics.sequences import draw_prior, make_dictionary
-from mrfviewer.render.text import number, quantity
+from mrfviewer.study.validation_table import Result, result
 
 MAX_DRAWS = 200_000
 SIZES = (4096, 32_768, 167_216)
 DEFAULT = "GLLiM, default"
-COLUMNS = {
-    "Method": "How the parameters were estimated.",
-    "Entries": "The size of its dictionary.",
-    "Parameter": "",
-    "RMSE": "The root mean square error against the truth.",
-    "Coverage": "How often the 90 % interval holds the truth; in brackets, for its lowest, middle and highest third.",
-    "RMSE / SD": "The error over the claimed uncertainty. It should be 1.",
-    "SD / prior": "Near 1, the protocol says nothing of the parameter.",
-    "Time": "For each voxel, once trained.",
-    "Memory": "Of the model or the dictionary.",
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    """One method's `estimates` (N,) of one parameter. What needs a posterior is NaN for a method without one."""
-
-    method: str
-    entries: int | None
-    parameter: Parameter
-    truth: np.ndarray
-    estimates: np.ndarray
-    seconds: float
-    megabytes: float
-    coverage: float = nan
-    coverage_by_third: tuple[float, ...] = ()
-    calibration: float = nan
-    sd_over_prior_sd: float = nan
-
-    @property
-    def rmse(self) -> float:
-        return float(np.sqrt(np.nanmean((self.estimates - self.truth) ** 2)))
-
-    def cells(self) -> list[str]:
-        """Under `COLUMNS`."""
-        thirds = ", ".join(f"{100 * each:.0f}" for each in self.coverage_by_third)
-        verdict = f" {NOT_DETERMINED.replace('scan', 'protocol')}" * (self.sd_over_prior_sd > UNDETERMINED_SD_RATIO)
-        return [
-            self.method,
-            f"{self.entries:,}" if self.entries else "",
-            self.parameter.name,
-            quantity(self.rmse, self.parameter.unit),
-            f"{100 * self.coverage:.1f} % ({thirds})" if thirds else "–",
-            number(self.calibration),
-            number(self.sd_over_prior_sd, 2) + verdict,
-            quantity(1e6 * self.seconds / len(self.truth), "µs"),
-            quantity(self.megabytes, "MB"),
-        ]
-
-
-def result(
-    method: str,
-    entries: int | None,
-    name: str,
-    truth: np.ndarray,
-    found: dict[str, np.ndarray],
-    cost: tuple[float, float],
-) -> Result:
-    """`found` holds each voxel's "value", and the other layers of a posterior if there is one."""
-    plain = Result(method, entries, describe(name), truth, found["value"], *cost)
-    if "sd" not in found:
-        return plain
-    covered = (found["p05"] <= truth) & (truth <= found["p95"])
-    return replace(
-        plain,
-        coverage=float(covered.mean()),
-        coverage_by_third=tuple(float(part.mean()) for part in np.array_split(covered[np.argsort(truth)], 3)),
-        calibration=plain.rmse / float(np.sqrt(np.nanmean(found["sd"] ** 2))),
-        sd_over_prior_sd=1 - float(np.nanmedian(found.get("confidence", 0))) if "confidence" in found else nan,
-    )
 
 
 def validate(
@@ -181,13 +108,6 @@ def exact_summaries(fit: Fit, progress: Progress = silent, **settings: int) -> n
     return exact_posteriors(
         likelihood_of(rows, model), simulator(model), model.size, summarise, progress=progress, **settings
     )
-
-
-def other_methods(fit: Fit, progress: Progress = silent) -> Iterator[tuple[Method, Maps]]:
-    """The maps of the same scan by each rival that can be had."""
-    methods: list[Method] = ["match", *(["network"] if find_spec("sklearn") else [])]  # type: ignore[list-item]
-    for method in methods:
-        yield method, Fit(replace(fit.case, method=method), progress).finish(progress)
 
 
 def _megabytes(model: Model) -> float:

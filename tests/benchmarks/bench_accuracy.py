@@ -20,7 +20,8 @@ from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fit import Fit
 from mrfviewer.phantom.trial import column, trial_scans
 from mrfviewer.physics.sequences import draw_prior
-from mrfviewer.study.validation import DEFAULT, exact_summaries, result, validate
+from mrfviewer.study.validation import DEFAULT, exact_summaries, validate
+from mrfviewer.study.validation_table import result
 
 SNRS = (20, 60, 150)
 
@@ -128,12 +129,12 @@ def convergence():
         protocol = load_protocol(name)
         truth = draw_prior(protocol, 500, seed=1)
         fit = Fit(Case(*trial_scans(protocol, truth, 150), protocol))
-        fit.models.prepare_simulator(lambda *_: None)
         usual, dense = exact_summaries(fit), exact_summaries(fit, entries=2**18, effective_size=1600, seed=7)
         true = np.column_stack(list(truth.values()))
         moved = np.sqrt(np.mean(((usual[:, 0] - dense[:, 0]) / dense[:, 1]) ** 2))
         print(
-            f"{name}, SNR 150: means move {moved:.2f} SD; RMSE changes by {(rmse(usual[:, 0], true, 0) / rmse(dense[:, 0], true, 0)).round(3)}"
+            f"{name}, SNR 150: means move {moved:.2f} SD; "
+            f"RMSE changes by {(rmse(usual[:, 0], true, 0) / rmse(dense[:, 0], true, 0)).round(3)}"
         )
 
 

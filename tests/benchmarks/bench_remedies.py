@@ -127,7 +127,8 @@ def markov():
     ]
     volume = fit_scan(*scans, source=protocol, remedies=smooth)["BVf"]
     print(
-        f"  a three-voxel lesion of twice the BVf keeps {(volume[lesions].mean() - np.median(volume)) / 3:.0%} of its contrast"
+        f"  a three-voxel lesion of twice the BVf keeps {(volume[lesions].mean() - np.median(volume)) / 3:.0%} "
+        f"of its contrast"
     )
 
 
@@ -147,7 +148,8 @@ def pooling(regions=100, snr=30):
             first = sd if first is None else first
             print(
                 f"Pooled {name}, n = {size}: SD × √n {(np.median(sd / first, axis=0) * size**0.5).round(2)}, coverage "
-                f"{np.mean((low <= true) & (true <= high)):.2f}, called uniform {np.mean([each.uniform for each in found]):.2f}"
+                f"{np.mean((low <= true) & (true <= high)):.2f}, "
+                f"called uniform {np.mean([each.uniform for each in found]):.2f}"
             )
 
 
@@ -166,7 +168,8 @@ def on_the_rat():
         maps = fit_scan(*rat(), remedies=Remedies(**{key: True}))
         change = np.nanmedian(np.abs(maps["BVf"] / plain["BVf"] - 1))
         print(
-            f"Rat, {key}: BVf changes by {change:.1%}; χ² {np.nanmedian(maps.misfit):.2f} beside {np.nanmedian(plain.misfit):.2f}"
+            f"Rat, {key}: BVf changes by {change:.1%}; "
+            f"χ² {np.nanmedian(maps.misfit):.2f} beside {np.nanmedian(plain.misfit):.2f}"
         )
 
 

@@ -18,7 +18,8 @@ from mrfviewer.gui.window import MainWindow
 
 BARE = """
 import os, numpy, pyqtgraph as pg
-application = pg.mkQApp(); view = pg.image(numpy.zeros((128, 128))); application.processEvents(); view.repaint(); os._exit(0)
+application = pg.mkQApp(); view = pg.image(numpy.zeros((128, 128)))
+application.processEvents(); view.repaint(); os._exit(0)
 """
 # Launches as the command does, and leaves once the condition holds and has been painted.
 OURS = """

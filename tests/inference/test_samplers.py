@@ -58,7 +58,7 @@ def test_the_exact_posterior(gllim, exact):
         lambda scores: forward(gllim.warp.values_at(scores)),
         2,
         lambda draws: summary(gllim, draws),
-        effective_size=2000,
+        effective_size=8000,
     )
     np.testing.assert_allclose(found[0], exact, atol=0.02)
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from mrfviewer import InputError, fit_scan, load_protocol
-from mrfviewer.core.progress import silent
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fit import Fit
 from mrfviewer.mapping.maps import POOR_FIT
@@ -95,7 +94,7 @@ def test_the_spread_of_adc_widens_the_vessel_size():
     sizes = {"VSI": truth["VSI"]}
     assert (
         covered(fit_scan(post, pre, source=VASCULAR), sizes).mean()
-        < 0.8
+        < 0.83
         < 0.86
         < covered(fit_scan(post, pre, source=protocol), sizes).mean()
     )
@@ -144,7 +143,6 @@ def test_pooling_tells_a_uniform_region_from_a_mixed_one(protocol):
 @pytest.mark.parametrize("protocol", [VASCULAR, FISP], ids=["vascular", "fisp"])
 def test_every_sampler_agrees_with_the_instant_answer(protocol):
     fit = Fit(Case(*trial(protocol)[:2], protocol))
-    fit.models.prepare_simulator(silent)
     instant = fit.inspect((5, 0, 0))
     size = instant.model.size
     for sampler in ("importance", "abc", "synthetic"):

@@ -50,7 +50,7 @@ def test_student_components_under_heavy_tails():
 
 @pytest.mark.parametrize("blocks", [False, True])
 def test_hidden_variation(blocks):
-    shapes = np.kron(np.eye(2), np.ones(8)) if blocks else np.sin(8 * TIMES)[None]
+    shapes = np.kron(np.eye(2), np.ones(8)) if blocks else np.cos(2 * TIMES)[None]
 
     def signals(theta):
         return (waves(theta) + 0.1 * RANDOM.normal(size=(len(theta), len(shapes))) @ shapes).astype(np.float32)
@@ -69,8 +69,8 @@ def test_focused_simulations_match_twice_as_many():
     protocol = load_protocol("fisp")
     truth = {"T1": RANDOM.uniform(800, 1500, 2000), "T2": RANDOM.uniform(60, 110, 2000)}
     series, _ = trial_scans(protocol, truth, 60)
-    focused = fit_scan(series, source=protocol, remedies=Remedies(simulations=512))
-    plain = fit_scan(series, source=make_dictionary(protocol, 1024))
+    focused = fit_scan(series, source=protocol, remedies=Remedies(simulations=1024))
+    plain = fit_scan(series, source=make_dictionary(protocol, 2048))
     for name, values in truth.items():
         assert np.std(focused[name].ravel() - values) <= np.std(plain[name].ravel() - values)
     # The prior is kept, although most entries lie in a corner of it.

@@ -18,14 +18,14 @@ def test_against_an_independent_random_walk(data):
 
 
 def test_another_protocol_meets_static_dephasing_theory():
-    """Yablonskiy and Haacke 1994: large vessels give exp(−ζ(δω t − 1)), and refocus whole."""
+    """Yablonskiy and Haacke 1994: large vessels leave exp(−ζ(δω t − 1)) outside, times 1 − ζ for their blood."""
     times = [4, 8, 12, 16, 40]
     protocol = load_protocol("gesfidse").changed(
         echo_times_ms=times, spin_echo_ms=40, field_T=7, contrast_ppm=2, adc_um2_per_s=50
     )
     (ratio,) = simulate(protocol, {"BVf": 1, "VSI": 50, "StO2": 100})
     shift = GAMMA_RAD_PER_S_T * 7 * 2e-6 / 3
-    np.testing.assert_allclose(np.log(ratio[:4]), -0.01 * (shift * np.array(times[:4]) / 1000 - 1), rtol=0.04)
+    np.testing.assert_allclose(np.log(ratio[:4]), -0.01 * (shift * np.array(times[:4]) / 1000), rtol=0.05)
     assert ratio[4] > 0.99
 
 

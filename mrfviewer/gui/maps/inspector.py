@@ -27,6 +27,13 @@ if TYPE_CHECKING:
     from mrfviewer.mapping.fit import Fit
     from mrfviewer.mapping.voxel import Inspection, Marginal
 
+_SAMPLERS = {"importance": "Checked", None: "Instant", "abc": "By ABC", "synthetic": "By MCMC"}
+_SAMPLER_TIP = (
+    "<p>Checked: after the instant answer, sample with the simulator and the true likelihood.</p>"
+    "<p>ABC, and MCMC on a synthetic likelihood, are for a simulator that has no likelihood.</p>"
+)
+_REST_MS = 250
+
 
 @dataclass(frozen=True, eq=False)
 class Shown:
@@ -77,10 +84,20 @@ class Inspector(QWidget):
         session.view_changed.connect(self._follow_selection)
         session.cursor_moved.connect(self.ask)
         self._pair = Combo({}, "The two parameters whose joint posterior is drawn.", lambda _: self.ask())
+        self.sampler = Combo(_SAMPLERS, _SAMPLER_TIP, lambda _: self.ask())
+        self.echoes = button("Echoes", "Untick corrupt echoes, to fit without them.", lambda: None)
+        self.echoes.setProperty("role", "compact")
+        self._rest = QTimer(self)
+        self._rest.setSingleShot(True)
+        self._rest.timeout.connect(self._sample)
         self._building, self._builder = self._build_plots(), QTimer(self)
         self._builder.timeout.connect(self._build_next)
         session.opened.connect(lambda: self._builder.start(20))
         self._follow_scans()
+
+    @property
+    def scan(self) -> OpenScan | None:
+        return self._scans[self.tabs.currentIndex()] if self._scans else None
 
     def toggle_pin(self) -> None:
         if self.session.reading and (scene := self.session.scene):
@@ -101,13 +118,7 @@ class Inspector(QWidget):
         self.ask()
 
     def as_text(self) -> str:
-        lines = [self.title.text()]
-        if self.shown:
-            lines += [
-                f"{each.parameter.name} {each.headline()} {each.remark()}".strip() for each in self.shown.marginals
-            ]
-            lines += ["In brackets: 90 % credible interval", self.quality.text()]
-        return "\n".join(lines if self.shown else [*lines, self.message.text()])
+        return "\n".join([self.title.text(), *(self.shown.inspection.lines() if self.shown else [self.message.text()])])
 
     def copy(self) -> None:
         if clipboard := QApplication.clipboard():
@@ -157,14 +168,27 @@ class Inspector(QWidget):
     def ask(self) -> None:
         """Have the cursor's voxel inspected in the background."""
         reading, scene = self.session.reading, self.session.scene
-        fit = self._scans[self.tabs.currentIndex()].fit if self._scans else None
-        if not (reading and scene and fit and fit.case.method == "gllim"):
+        fit = self.scan.fit if self.scan else None
+        self._rest.stop()
+        self.session.jobs.long.cancel("sample")
+        if not (reading and scene and fit and fit.has_posterior):
             self.session.jobs.quick.cancel("inspect")
             self._show(None)
             return
         voxels = [fit.maps.reference.voxel_at(scene.world_mm(each)) for each in (scene.cursor, *reading.workspace.pins)]
         pair = self._pair.value
         self.session.jobs.quick.submit("inspect", lambda _: _inspect(fit, voxels, pair), self._show)
+
+    def _sample(self) -> None:
+        """Once the cursor rests."""
+        if (shown := self.shown) and (sampler := self.sampler.value):
+            self.session.jobs.long.submit(
+                "sample",
+                lambda progress: _laid_out(
+                    shown.voxel, shown.inspection.sampled(sampler, progress), shown.pinned, shown.pair
+                ),
+                self._show,
+            )
 
     def _show(self, shown: Shown | None) -> None:
         self.shown, reading, scene = shown, self.session.reading, self.session.scene
@@ -190,6 +214,11 @@ class Inspector(QWidget):
         if shown.pair and shown.joint:
             self._pair.select(shown.pair)
             self._joint.show_joint([shown.marginals[index] for index in shown.pair], *shown.joint)
+        chosen, simulated = self.sampler.value, bool(shown.inspection.model.protocol)
+        self.sampler.offer({key: text for key, text in _SAMPLERS.items() if simulated or key in (None, "synthetic")})
+        self.sampler.select(chosen)
+        if not shown.inspection.effective_size:
+            self._rest.start(_REST_MS)
         self.quality.setText(shown.inspection.fit_in_words())
         self._signal.show_curve(shown.inspection.curve)
         self._residual.show_curve(shown.inspection.curve)
@@ -215,8 +244,12 @@ class Inspector(QWidget):
         self.quality.setToolTip(
             "The residual over the noise, squared. It is about 1 where the model explains the voxel."
         )
+        strip = QHBoxLayout()
+        strip.setSpacing(4)
+        for control in (self._pair, self.sampler, self.echoes):
+            strip.addWidget(control, control is self._pair)
+        self._plots.addLayout(strip)
         for widget, share in (
-            (self._pair, 0),
             (self._joint, 4),
             (self.quality, 0),
             (self._signal, 3),
@@ -235,8 +268,8 @@ class Inspector(QWidget):
                 lines.append(
                     f"{layer.key}  {quantity(value, layer.parameter.unit)}" + (f" ({'–'.join(ends)})" if ends else "")
                 )
-        if methods := {scan.fit.case.method for scan in self._scans if scan.fit}:
-            lines += ["", "This voxel is not fitted." if "gllim" in methods else "This method gives no posterior."]
+        if methods := {scan.fit.has_posterior for scan in self._scans if scan.fit}:
+            lines += ["", "This voxel is not fitted." if True in methods else "This method gives no posterior."]
         elif self.session.fitting:
             lines += ["", "The posterior appears here once the fit has begun."]
         return "\n".join(lines).strip()
@@ -246,7 +279,14 @@ def _inspect(fit: "Fit", voxels: list[tuple[int, ...] | None], pair: tuple[int, 
     here, *pinned = (fit.inspect(voxel) if voxel else None for voxel in voxels)
     if not (here and voxels[0]):
         return None
+    return _laid_out(voxels[0], here, [each.marginals() if each else None for each in pinned], pair)
+
+
+def _laid_out(
+    voxel: tuple[int, ...], here: "Inspection", pinned: "list[list[Marginal] | None]", pair: tuple[int, int] | None
+) -> Shown:
     marginals = here.marginals()
     pair = pair if pair and max(pair) < len(marginals) else (0, 1) if len(marginals) > 1 else None
-    joint = here.joint(marginals[pair[0]], marginals[pair[1]]) if pair else None
-    return Shown(voxels[0], here, marginals, [each.marginals() if each else None for each in pinned], pair, joint)
+    return Shown(
+        voxel, here, marginals, pinned, pair, here.joint(marginals[pair[0]], marginals[pair[1]]) if pair else None
+    )

@@ -96,6 +96,8 @@ def _fit(panel: "MapsPanel") -> list[Action]:
         Action("Fit", "Fit again", panel.session.fit, "F5", "Resume a fit that was stopped."),
         Action("Fit", "Use a protocol, dictionary or model…", panel.choose_fingerprints),
         *(Action("Fit", text, partial(panel.fit_as, sequence)) for sequence, text in _SEQUENCES.items()),
+        Action("Fit", "-", print),
+        *panel.remedies.fit_actions(),
     ]
 
 
@@ -108,6 +110,8 @@ def _regions(panel: "MapsPanel") -> list[Action]:
         line,
         *(entry(text, run, _REGION_KEYS.get(text, ""), tip) for text, (tip, run) in box.commands.items()),
         entry("Redo", lambda: panel.session.edit_regions(RegionEditor.redo, step=False), "Ctrl+Shift+Z"),
+        line,
+        *panel.remedies.region_actions(),
         line,
         entry("Import regions…", panel.import_regions, tip="A label image on any grid."),
         entry("Export the regions…", panel.exporter.regions),

@@ -18,6 +18,7 @@ from mrfviewer.gui.maps.menu import menu_of
 from mrfviewer.gui.maps.questions import inversion_times
 from mrfviewer.gui.maps.region_box import RegionBox
 from mrfviewer.gui.maps.region_table import RegionTable
+from mrfviewer.gui.maps.remedies import RemedyCommands
 from mrfviewer.gui.maps.scan_box import ScanBox
 from mrfviewer.gui.maps.session import Session
 from mrfviewer.gui.maps.toolbar import SliceBar, Toolbar
@@ -47,6 +48,8 @@ class MapsPanel(QWidget):
         self.canvas, self.inspector, self.scan_box = Canvas(session), Inspector(session), ScanBox(session)
         self.toolbar, self.slice_bar, self.table = Toolbar(session), SliceBar(session), RegionTable(session)
         self.region_box = RegionBox(session, self.canvas.drawing)
+        self.remedies = RemedyCommands(self)
+        self.inspector.echoes.clicked.connect(self.remedies.choose_echoes)
         self.banner = label(role="banner", wrap=True)
         self.banner.hide()
         self.extra_actions: list[Action] = []

@@ -24,6 +24,7 @@ from mrfviewer.study.scan_files import ImageFile, named_protocol
 
 _METHODS = {
     "gllim": "GLLiM (posterior)",
+    "refined": "GLLiM, refined (slow)",
     "match": "Matching",
     "fast-match": "Fast matching",
     "network": "Neural network",
@@ -185,8 +186,7 @@ class ScanBox(QWidget):
             else []
         )
         widgets: list[QWidget] = [method, scale]
-        if not files.pre:
-            self._add_noise(grid, scan)
+        self._add_noise(grid, scan)
         for name in ("mask", *known):
             present = files.mask if name == "mask" else files.given.get(name)
             what = "mask" if name == "mask" else f"{name} map"

@@ -104,7 +104,8 @@ class Session(QObject):
         """Fit again with other settings. The old maps go at once, so that none is read under the new ones."""
         assert self.reading
         index = self.reading.scans.index(scan)
-        self.jobs.long.cancel(("fit", scan))
+        for key in (("fit", scan), "refine", "pool"):
+            self.jobs.long.cancel(key)
         self.reading.workspace.scans[index] = files = scan.files.model_copy(update=settings)
         self.reading.scans[index] = OpenScan(files)
         self.worked.emit()
@@ -134,7 +135,8 @@ class Session(QObject):
     def stop_fits(self) -> None:
         for scan in list(self.fitting):
             self.jobs.long.cancel(("fit", scan))
-        self.jobs.long.cancel("probability")
+        for key in ("probability", "refine", "pool"):
+            self.jobs.long.cancel(key)
 
     def _fit(self, reading: Reading, scan: OpenScan, progress: Progress) -> Iterator["Fit | bool"]:
         """Runs in the background; yields the fit, then whether it is finished."""

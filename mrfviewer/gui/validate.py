@@ -1,0 +1,246 @@
+"""The Validate workspace: how well a protocol can be fitted, and how the methods differ on a real scan."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt6.QtCore import QRectF, pyqtSignal
+from PyQt6.QtGui import QColor, QPainter, QPaintEvent, QShowEvent
+from PyQt6.QtWidgets import QCheckBox, QHBoxLayout, QSpinBox, QTabWidget, QVBoxLayout, QWidget
+
+from mrfviewer.core.progress import Progress
+from mrfviewer.core.protocol import Protocol
+from mrfviewer.figures.canvas import paint_scene
+from mrfviewer.figures.drawing import CENTRE, write
+from mrfviewer.figures.scene import Scene
+from mrfviewer.gui.actions import Action
+from mrfviewer.gui.dialogs import Combo, Table, button, choose_file, choose_target
+from mrfviewer.gui.jobs import Jobs
+from mrfviewer.gui.maps.plots import SmallPlot, tint
+from mrfviewer.gui.theme import label
+from mrfviewer.io.protocol import BUILT_IN, load_protocol
+from mrfviewer.render import palette
+from mrfviewer.render.layers import Layer
+from mrfviewer.render.view import View
+from mrfviewer.study.reading import OpenScan
+from mrfviewer.study.validation_table import COLUMNS, Result, save_results
+
+if TYPE_CHECKING:
+    from mrfviewer.gui.window import MainWindow
+
+_DOTS = 1500
+
+
+class ValidatePanel(QWidget):
+    status = pyqtSignal(str)
+
+    def __init__(self, jobs: Jobs) -> None:
+        super().__init__()
+        self._jobs = jobs
+        self.results: list[Result] = []
+        self._own: dict[Protocol, str] = {}
+        self._plots: list[SmallPlot] = []
+        self.protocols = Combo({}, "The protocol to simulate.", lambda _: self._suggest_snr())
+        self.snr, self.draws = (
+            _number(2, 10_000, 60, "The peak signal over the noise SD."),
+            _number(100, 200_000, 5000, "How many voxels to simulate."),
+        )
+        self.exact = QCheckBox("With the exact posterior")
+        self.exact.setToolTip("The yardstick that no method can beat. It takes some minutes.")
+        self.start = button("Validate", "Fit simulated voxels whose truth is known, by every method.", self.run)
+        self.table, self._scatters = Table(list(COLUMNS), list(COLUMNS.values())), QHBoxLayout()
+        self.table.itemSelectionChanged.connect(self._plot)
+        self.scans = Combo({}, "The scan, from the Maps workspace.", lambda _: self._show_differences({}))
+        self.parameters = Combo({}, "The map to compare.", lambda _: self._show_differences(self.differences))
+        self.compare = button("Compare", "Fit this scan by the other methods too.", self.compare_methods)
+        self.differences: dict[str, list[Layer]] = {}
+        self.picture = _Picture()
+        for each in (self.start, self.compare):
+            each.setProperty("role", "primary")
+        self.tabs = QTabWidget()
+        self.tabs.setDocumentMode(True)
+        controls = (
+            label("Protocol"),
+            self.protocols,
+            label("SNR"),
+            self.snr,
+            label("Voxels"),
+            self.draws,
+            self.exact,
+            self.start,
+        )
+        simulated = self._page("Simulated voxels", *controls)
+        simulated.addWidget(self.table, 1)
+        simulated.addLayout(self._scatters)
+        self._page("On this scan", self.scans, self.parameters, self.compare).addWidget(self.picture, 1)
+        QVBoxLayout(self).addWidget(self.tabs)
+
+    def attach(self, window: "MainWindow") -> None:
+        self._session = window.maps.session
+        self._session.maps_changed.connect(self._follow_scans)
+        self._follow_scans()
+
+    def menu_actions(self) -> list[Action]:
+        return [
+            Action(
+                "File",
+                "Open a protocol…",
+                lambda: self.open([path]) if (path := choose_file(self, "Protocol", "TOML (*.toml)")) else None,
+                "Ctrl+O",
+            ),
+            Action("File", "Export the table…", self._export, "Ctrl+E"),
+            Action("Fit", "Validate", self.run, "Ctrl+Return"),
+        ]
+
+    def may_close(self) -> bool:
+        return True
+
+    def open(self, paths: list[Path]) -> None:
+        def arrived(protocol: Protocol) -> None:
+            self._own[protocol] = paths[0].name
+            self._follow_scans()
+            self.protocols.select(protocol)
+
+        self._jobs.quick.submit("validate protocol", lambda _: load_protocol(paths[0]), arrived)
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        self._show_differences(self.differences)
+
+    def run(self) -> None:
+        settings = self.protocols.value, self.snr.value(), self.draws.value(), self.exact.isChecked()
+
+        def work(progress: Progress) -> Iterator[Result]:
+            progress("Preparing", 0)
+            from mrfviewer.study.validation import validate
+
+            yield from validate(*settings, progress=progress)
+
+        def arrived(result: Result) -> None:
+            self.results.append(result)
+            self.table.fill([each.cells() for each in self.results])
+            self.table.selectRow(max(self.table.currentRow(), 0))
+            self._plot()
+
+        self.results = []
+        self.table.fill([])
+        self._plot()
+        self._jobs.long.submit("validate", work, arrived)
+
+    def compare_methods(self) -> None:
+        if (scan := self.scans.value) and (fit := scan.fit):
+
+            def work(progress: Progress) -> dict[str, list[Layer]]:
+                from mrfviewer.study.differences import method_differences
+
+                return method_differences(fit, progress)
+
+            self._jobs.long.submit("differences", work, self._show_differences)
+
+    def _page(self, title: str, *controls: QWidget) -> QVBoxLayout:
+        page, strip = QWidget(), QHBoxLayout()
+        for control in controls:
+            strip.addWidget(control)
+        strip.addStretch(1)
+        layout = QVBoxLayout(page)
+        layout.setContentsMargins(0, 8, 0, 0)
+        layout.addLayout(strip)
+        self.tabs.addTab(page, title)
+        return layout
+
+    def _finished(self) -> list[OpenScan]:
+        return [scan for scan in self._session.reading.scans if scan.finished] if self._session.reading else []
+
+    def _follow_scans(self) -> None:
+        scans, chosen, protocol = self._finished(), self.scans.value, self.protocols.value
+        offered = {
+            each: f"{scan.title}, as in Maps" for scan in scans if scan.fit and (each := scan.fit.model.protocol)
+        }
+        offered |= self._own
+        self.protocols.offer(
+            offered | {each: f"Built-in {name}" for name in BUILT_IN if (each := load_protocol(name)) not in offered}
+        )
+        self.protocols.select(protocol if self.results else None)
+        self.scans.offer({scan: scan.title for scan in scans})
+        self.scans.select(chosen)
+        self.compare.setEnabled(bool(scans))
+        if chosen not in scans:
+            self._jobs.long.cancel("differences")
+            self._show_differences({})
+        if not self.results:
+            self._suggest_snr()
+
+    def _suggest_snr(self) -> None:
+        for scan in self._finished():
+            if scan.fit and scan.fit.model.protocol == self.protocols.value:
+                self.snr.setValue(round(min(scan.fit.scan.snr, 1e4)))
+
+    def _plot(self) -> None:
+        row = self.table.currentRow()
+        chosen = self.results[row] if 0 <= row < len(self.results) else None
+        shown = [
+            each for each in self.results if chosen and (each.method, each.entries) == (chosen.method, chosen.entries)
+        ]
+        while len(self._plots) < len(shown):
+            self._plots.append(SmallPlot(230, "Each simulated voxel's estimate against its truth.", left=True))
+            self._scatters.addWidget(self._plots[-1])
+        for index, plot in enumerate(self._plots):
+            plot.clear()
+            plot.setVisible(index < len(shown))
+            if index < len(shown):
+                _scatter(plot, shown[index])
+
+    def _show_differences(self, differences: dict[str, list[Layer]]) -> None:
+        self.differences, chosen = differences, self.parameters.value
+        self.parameters.offer({name: name for name in differences})
+        self.parameters.select(chosen)
+        self.parameters.setVisible(bool(differences))
+        self.picture.scene = None
+        if differences and (scene := self._session.scene):
+            shared = scene.view.model_dump(include={"axis", "cursor", "radiological", "quadruped", "orientation"})
+            self.picture.scene = Scene(
+                scene.reference, differences[self.parameters.value], View(**shared), scene.bounds
+            )
+        self.picture.update()
+
+    def _export(self) -> None:
+        if self.results and (path := choose_target(self, "Export", "validation.csv", {".csv": "Table"})):
+            results = list(self.results)
+            self._jobs.quick.submit(
+                "validate export", lambda _: save_results(results, path), lambda _: self.status.emit(f"Wrote {path}.")
+            )
+
+
+class _Picture(QWidget):
+    scene: Scene | None = None
+
+    def paintEvent(self, event: QPaintEvent | None) -> None:
+        with QPainter(self) as painter:
+            if self.scene:
+                paint_scene(painter, self.scene, QRectF(self.rect()), cursor=False)
+            else:
+                painter.fillRect(self.rect(), QColor(palette.CANVAS))
+                hint = "Compare shows each method's map, and its difference from GLLiM's, on the slice chosen in Maps."
+                write(painter, QRectF(self.rect()), hint, palette.MUTED, CENTRE, 14)
+
+
+def _number(low: int, high: int, value: int, tip: str) -> QSpinBox:
+    box = QSpinBox()
+    box.setRange(low, high)
+    box.setValue(value)
+    box.setToolTip(tip)
+    return box
+
+
+def _scatter(plot: SmallPlot, result: Result) -> None:
+    parameter, low, high = result.parameter, result.truth.min(), result.truth.max()
+    logarithmic = parameter.logarithmic and low > 0
+    truth, estimates, ends = (
+        np.log(each) if logarithmic else each
+        for each in (result.truth[:_DOTS], result.estimates[:_DOTS].clip(low, high), np.array([low, high]))
+    )
+    plot.plot(ends, ends, pen=palette.MUTED)
+    plot.addItem(pg.ScatterPlotItem(truth, estimates, pen=None, brush=tint(palette.ACCENT, 130), size=3))
+    plot.span("bottom", low, high, logarithmic, title=f"True {parameter.name} ({parameter.unit})")
+    plot.span("left", low, high, logarithmic, title=f"{result.method} ({parameter.unit})")
