@@ -28,7 +28,7 @@ def launch(paths: list[Path]) -> int:
     sys.excepthook = partial(report, window)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The window's thread gets the interpreter back from the workers sooner.
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0002)
     window.show_whole()
     window.start(paths)
     return application.exec()

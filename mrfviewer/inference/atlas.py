@@ -40,7 +40,10 @@ class Atlas:
             np.put_along_axis(unlike, near, np.inf, axis=1)
             links.append(np.hstack([near, np.argpartition(unlike, min(_LOOK_ALIKES, count - 1))[:, :_LOOK_ALIKES]]))
         order = cKDTree(signals, leafsize=1).indices
-        return cls(np.vstack(links), order[np.linspace(0, count - 1, min(count, _MOST_STARTS)).astype(int)])
+        return cls(
+            np.vstack(links),
+            order[np.linspace(0, count - 1, min(count, _MOST_STARTS, max(96, count // 2))).astype(int)],
+        )
 
     def nearest_starts(
         self, observed: np.ndarray, noise: np.ndarray, components: Components, free_scale: FreeScale | None
@@ -52,7 +55,7 @@ class Atlas:
             weights[: free_scale.samples] = np.median(weights[: free_scale.samples])
         centre = 0 if free_scale else components.signal_moments[0]
         signals = ((components.signal_centres[self.starts] - centre) * weights).astype(np.float32)
-        probes = np.nan_to_num((observed - centre) * weights, posinf=0, neginf=0).astype(np.float32)
+        probes = (observed - np.asarray(centre, observed.dtype)).astype(np.float32) * weights.astype(np.float32)
         return np.concatenate(
             [_likeness(probes[part], signals, free_scale).argmax(axis=1) for part in chunks(len(probes), 256)]
         )

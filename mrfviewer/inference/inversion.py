@@ -62,7 +62,8 @@ class Inverter:
                 return
             if atlas:
                 # Similar voxels share a tile, and so the components that it has to meet.
-                nearest = atlas.nearest_starts(signals, sds, gllim.components, gllim.free_scale)
+                with np.errstate(invalid="ignore", over="ignore"):
+                    nearest = atlas.nearest_starts(signals, sds, gllim.components, gllim.free_scale)
                 order = np.argsort(nearest.astype(np.uint16), kind="stable")
                 signals, sds, starts = signals[order], sds[order], atlas.starts[nearest[order]].astype(np.int64)
             tiles = tiled(signals, self.centre, self.scale), tiled(sds, np.zeros(samples), self.scale)

@@ -7,16 +7,18 @@ from mrfviewer.core.gesfidse import GAMMA_RAD_PER_S_T, Gesfidse
 
 def log_line(signals: np.ndarray, noise: np.ndarray, times_ms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rate (1/ms) and log amplitude of each decay (n, D), by weighted regression of its logarithm."""
-    positive = np.maximum(signals, np.float32(1e-3) * np.abs(signals[:, :1]) + np.float32(1e-20))
-    logs, times = np.log(positive), times_ms.astype(np.float32)
+    # Echoes first, because NumPy is slow to sum along short rows.
+    signals, noise, times = np.ascontiguousarray(signals.T), np.ascontiguousarray(noise.T), times_ms.astype(np.float32)
+    positive = np.maximum(signals, np.float32(1e-3) * np.abs(signals[0]) + np.float32(1e-20))
+    logs = np.log(positive)
     # The second round's weights come from the first round's line, and so do not follow each echo's own noise.
     for _ in range(2):
         weights = (positive / noise) ** 2 + np.float32(1e-20)
-        weights /= weights.sum(axis=1, keepdims=True)
-        offsets = times - (weights @ times)[:, None]
-        rate = -(weights * offsets * logs).sum(axis=1) / ((weights * offsets**2).sum(axis=1) + np.float32(1e-20))
-        start = (weights * logs).sum(axis=1) + rate * (weights @ times)
-        positive = np.exp(np.clip(start[:, None] - rate[:, None] * times, -40, 40))
+        weights /= weights.sum(axis=0)
+        offsets = times[:, None] - times @ weights
+        rate = -(weights * offsets * logs).sum(axis=0) / ((weights * offsets**2).sum(axis=0) + np.float32(1e-20))
+        start = (weights * logs).sum(axis=0) + rate * (times @ weights)
+        positive = np.exp(np.clip(start - rate * times[:, None], -40, 40))
     return rate, start
 
 

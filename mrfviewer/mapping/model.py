@@ -87,7 +87,7 @@ class Model:
 
     def freedom(self, rows: Rows) -> np.ndarray:
         """The degrees of freedom (n,) of the rows' χ²."""
-        seen = np.isfinite(rows.noise).sum(axis=1) * (rows.signals.shape[1] // rows.noise.shape[1])
+        seen = row_counts(np.isfinite(rows.noise)) * (rows.signals.shape[1] // rows.noise.shape[1])
         free = (seen - bool(self.gllim.free_scale)) * (1 + np.iscomplexobj(rows.signals))
         return np.maximum(free + np.isfinite(rows.extra[:, :, 1]).sum(axis=1), 1)
 
@@ -169,6 +169,11 @@ class Model:
                 layer[:, -1:] *= norms
         np.maximum(found.confidence, 0, out=found.confidence)
         return found
+
+
+def row_counts(flags: np.ndarray) -> np.ndarray:
+    """`flags.sum(axis=1)`, which NumPy does several times slower along short rows."""
+    return flags.astype(np.float32) @ np.ones(flags.shape[1], np.float32)
 
 
 def as_real(signals: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ def estimate_shift(fixed: np.ndarray, moved: np.ndarray, spacing_mm: np.ndarray)
 
     Only detail inside the images counts, because one mask is often cut from both whether or not they moved.
     """
+    if np.count_nonzero(np.array(fixed.shape) > 1) < 2:
+        return np.zeros(3)
     # Thick slices do not interpolate: along them only whole steps are sought, and nothing is smoothed.
     fine = (spacing_mm < 2 * spacing_mm.min()) & (np.array(fixed.shape) >= 8)
     (first, first_valid), (second, second_valid) = run(lambda image: _detail(image, fine), [fixed, moved])
@@ -38,10 +40,11 @@ def undo_shift(series: np.ndarray, shift: np.ndarray, first: int) -> np.ndarray:
     if (shift == whole).all():
         return result
     hole = ~_has_signal(result[..., first])
-    nearest = tuple(ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True))
+    places = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
+    nearest = np.ravel_multi_index(tuple(places), hole.shape, order="F").ravel("F")
 
     def interpolate(echo: np.ndarray) -> None:
-        image = echo[nearest]
+        image = echo.ravel("F").take(nearest).reshape(echo.shape, order="F")
         for axis in np.flatnonzero(shift != whole):
             taps = np.arange(-3, 4) - (shift - whole)[axis]
             lanczos = np.sinc(taps) * np.sinc(taps / 3.5)

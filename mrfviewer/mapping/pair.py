@@ -7,20 +7,17 @@ import numpy as np
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.gesfidse import Gesfidse
 from mrfviewer.core.parallel import run
-from mrfviewer.mapping import closed_form, echoes, rician
+from mrfviewer.mapping import closed_form, echoes
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.estimator import Estimator
-from mrfviewer.mapping.model import Model, Rows
+from mrfviewer.mapping.model import Model, Rows, row_counts
 from mrfviewer.mapping.motion import estimate_shift, undo_shift
 from mrfviewer.mapping.noise import Noise, NoiseMap, noise_pattern
+from mrfviewer.mapping.ratio import USABLE_SNR, Trains, ratios
 from mrfviewer.mapping.scan import Curve, Scan, Voxels, bridged, indices, is_magnitude, series_table
 
 # Noise alone averages 1.25 SDs in a magnitude, and over three echoes almost never reaches this.
 _FOREGROUND_SNR = 3.5
-# Where the pre-contrast signal is weaker than this, the ratio means nothing.
-_USABLE_SNR = 1.5
-# The correction for the floor is itself uncertain, by this share of its square.
-_FLOOR_DOUBT = 0.65
 _GAIN_SCATTERS = (0.002, 0.01, 0.02, 0.04, 0.07)
 
 
@@ -104,44 +101,26 @@ class Pair(Scan):
         ] * bool(len(chosen))
 
     def _ratios(self, voxels: Voxels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The voxels in the foreground, their post/pre, and its noise SD, σ √(1 + ratio²) / pre.
-
-        Both are linearised about the smoothed trains, since dividing by a noisy echo would bias the ratio, and
-        weights that followed an echo's own noise would bias the fit.
-        """
+        """The voxels in the foreground, their post/pre, and its noise SD."""
         chosen, (pre, post) = indices(voxels), (table[voxels] for table in self._tables)
         # Masked scans mark their background by NaN, by zeros, or by NaN in the first echo and zeros after it.
         early = [np.nan_to_num(each[:, self._early], posinf=0, neginf=0) for each in (pre, post)]
         level = early[0].sum(axis=1) / np.maximum(np.count_nonzero(early[0], axis=1), 1)
         wanted = (
-            level > (_FOREGROUND_SNR if self.mask is None else _USABLE_SNR) * self._noise[0].at(chosen)[:, 0]
+            level > (_FOREGROUND_SNR if self.mask is None else USABLE_SNR) * self._noise[0].at(chosen)[:, 0]
         ) & early[1].any(axis=1)
         if not (wanted := wanted if self.mask is None else wanted & self.mask[voxels]).all():
             chosen, pre, post = chosen[wanted], pre[wanted], post[wanted]
-        seen, (pre_sd, post_sd) = (
-            np.isfinite(pre) & np.isfinite(post) & ~self.skipped,
-            (each.at(chosen) for each in self._noise),
-        )
-        pre, smooth_pre, _ = self._unfloored(pre, seen, pre_sd, 0)
-        post, smooth_post, excess = self._unfloored(post, seen, post_sd, 1)
-        seen &= smooth_pre > _USABLE_SNR * pre_sd
-        per_gain, per_pre = np.float32(1 / self.gain), 1 / np.maximum(smooth_pre, _USABLE_SNR * pre_sd)
-        course = np.clip(smooth_post * per_pre * per_gain, 0, 1.5)
-        ratio = course + (post * per_gain - course * pre) * per_pre
-        noise = np.sqrt(
-            (post_sd * per_gain * per_pre) ** 2 * (1 + _FLOOR_DOUBT * excess**2) + (course * pre_sd * per_pre) ** 2
-        )
-        noise[~seen] = np.inf
-        enough = np.count_nonzero(seen, axis=1) >= 2
+        seen, trains = np.isfinite(pre) & np.isfinite(post) & ~self.skipped, []
+        for signals, sds, floored in zip((pre, post), self._noise, self._floored, strict=True):
+            signals, here = bridged(signals, seen), sds.at(chosen)
+            smooth = (echoes.without_spikes(signals, here) if self.remedies.spikes else signals) @ self._smoother
+            trains.append(Trains(signals, smooth, here, floored))
+        ratio, noise = ratios(trains[0], trains[1], self.gain)
+        if not seen.all():
+            noise[~seen] = np.inf
+        enough = row_counts(np.isfinite(noise)) >= 2
         return (chosen, ratio, noise) if enough.all() else (chosen[enough], ratio[enough], noise[enough])
-
-    def _unfloored(self, signals: np.ndarray, seen: np.ndarray, sd: np.ndarray, scan: int) -> tuple[np.ndarray, ...]:
-        """One scan's trains less the Rician floor; the same, smoothed; and what was taken off, in noise SDs."""
-        signals = bridged(signals, seen)
-        smooth = (echoes.without_spikes(signals, sd) if self.remedies.spikes else signals) @ self._smoother
-        excess = rician.floor_excess(smooth / sd, noisy=True) if self._floored[scan] else np.zeros(1, np.float32)
-        floor = excess * sd
-        return signals - floor, smooth - floor, excess
 
     def pooled_ratio(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ratio (D,) that many voxels share, and its SD. Their mean power has no floor left to correct."""
@@ -210,7 +189,7 @@ class Pair(Scan):
 
 def _evidence(rows: Rows, model: Model, log_gain: float) -> tuple[np.ndarray, np.ndarray]:
     """Each voxel's log evidence and reduced χ², if its ratio is too large by this gain."""
-    factor, seen = float(np.exp(-log_gain)), np.isfinite(rows.noise).sum(axis=1)
+    factor, seen = float(np.exp(-log_gain)), row_counts(np.isfinite(rows.noise))
     posterior, _ = model.invert(rows._replace(signals=rows.signals * factor).widened(factor))
     return posterior.log_evidence - seen * log_gain, posterior.chi_square / seen
 

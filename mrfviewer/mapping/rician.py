@@ -9,18 +9,15 @@ _QUARTER = _SIGNALS**2 / 4
 _MEANS = np.sqrt(np.pi / 2) * ((1 + 2 * _QUARTER) * i0e(_QUARTER) + 2 * _QUARTER * i1e(_QUARTER))
 _EXCESS_BY_MEAN = np.interp(_SIGNALS, _MEANS, _MEANS - _SIGNALS)
 _VARIANCE_BY_MEAN = np.interp(_SIGNALS, _MEANS, 2 + _SIGNALS**2 - _MEANS**2)
-# A mean of a few noisy echoes scatters about the floor, where the true excess turns a corner, so looking that up
-# would leave a third of an SD at zero signal. This smooth stand-in is fitted so that intervals hold in simulation.
-_EXCESS_BY_NOISY_MEAN = 0.5 / np.maximum(_SIGNALS, 0.7) + 1.4 * np.exp(-2 * np.maximum(_SIGNALS - _MEANS[0], -0.2))
 
 
 def _look_up(table: np.ndarray, means: np.ndarray) -> np.ndarray:
     return table.astype(np.float32).take((np.clip(means, 0, _TOP - _STEP) * (1 / _STEP)).astype(np.intp))
 
 
-def floor_excess(means: np.ndarray, noisy: bool = False) -> np.ndarray:
-    """How far a magnitude with this expected value lies above its signal. `noisy` means come from about five."""
-    return _look_up(_EXCESS_BY_NOISY_MEAN if noisy else _EXCESS_BY_MEAN, means)
+def floor_excess(means: np.ndarray) -> np.ndarray:
+    """How far a magnitude with this expected value lies above its signal."""
+    return _look_up(_EXCESS_BY_MEAN, means)
 
 
 def mean(signals: np.ndarray) -> np.ndarray:

@@ -18,10 +18,11 @@ SIMULATED_ENTRIES = 100_000
 _GIVEN_BINS = 24
 
 
-def matching(dictionary: Dictionary, model: Model, snr: float, progress: Progress, fast: bool = False) -> Rival:
+def matching(dictionary: Dictionary, model: Model, sample: Rows, progress: Progress, fast: bool = False) -> Rival:
     from mrfviewer.inference.matching import Matcher, TreeMatcher
 
-    dictionary, free = _compressed(dictionary, model), bool(model.gllim.free_scale)
+    weights, free = _whitening(sample), bool(model.gllim.free_scale)
+    dictionary = _compressed(dictionary, model, weights)
     known = model.given_samples(dictionary.parameters[:, [dictionary.names.index(name) for name in model.given]])
 
     def bins(values: np.ndarray) -> np.ndarray:
@@ -41,7 +42,7 @@ def matching(dictionary: Dictionary, model: Model, snr: float, progress: Progres
             else np.zeros(len(values), int)
         )
         for group in np.unique(groups):
-            indices, scales = matchers[group].match(rows.signals[groups == group])
+            indices, scales = matchers[group].match(weights * rows.signals[groups == group])
             found = [dictionary.parameters[members[group][indices]], np.abs(scales)]
             values[groups == group] = np.column_stack(found[: 1 + free])
         return values
@@ -49,37 +50,44 @@ def matching(dictionary: Dictionary, model: Model, snr: float, progress: Progres
     return match
 
 
-def fast_matching(dictionary: Dictionary, model: Model, snr: float, progress: Progress) -> Rival:
-    return matching(dictionary, model, snr, progress, fast=True)
+def fast_matching(dictionary: Dictionary, model: Model, sample: Rows, progress: Progress) -> Rival:
+    return matching(dictionary, model, sample, progress, fast=True)
 
 
-def network(dictionary: Dictionary, model: Model, snr: float, progress: Progress) -> Rival:
+def network(dictionary: Dictionary, model: Model, sample: Rows, progress: Progress) -> Rival:
     from mrfviewer.inference.network import Network
 
-    dictionary, free = _compressed(dictionary, model), bool(model.gllim.free_scale)
+    weights, free = _whitening(sample), bool(model.gllim.free_scale)
+    dictionary = _compressed(dictionary, model, weights)
     # The network learns the entry's norm as one more parameter, from which a voxel's scale follows.
     targets = np.column_stack([dictionary.parameters, np.linalg.norm(dictionary.signals, axis=1) + 1e-20][: 1 + free])
     logs = np.array([each.logarithmic for each in model.parameters]) & (targets.min(axis=0) > 0)
     logs[-1] |= free
     targets[:, logs] = np.log(targets[:, logs])
+    snr = float(np.clip(np.median(np.abs(sample.signals).max(axis=1) / sample.noise.min(axis=1)), 3, 1e4))
     trained = Network.fit(targets, dictionary.signals, snr, free, progress=progress)
 
     def predict(rows: Rows) -> np.ndarray:
-        values = trained.predict(rows.signals)
+        values = trained.predict(weights * rows.signals)
         values[:, logs] = np.exp(values[:, logs])
         if free:
-            values[:, -1] = np.linalg.norm(rows.signals, axis=1) / values[:, -1]
+            values[:, -1] = np.linalg.norm(weights * rows.signals, axis=1) / values[:, -1]
         return values
 
     return predict
 
 
-def _compressed(dictionary: Dictionary, model: Model) -> Dictionary:
+def _whitening(sample: Rows) -> np.ndarray:
+    """Weights, one at most, that even out the typical voxel's noise over its samples."""
+    noise = np.median(np.minimum(sample.noise, 1e15), axis=0)
+    return (noise.min() / noise).astype(np.float32)
+
+
+def _compressed(dictionary: Dictionary, model: Model, weights: np.ndarray) -> Dictionary:
     """The dictionary in the subspace where the scan's rows are."""
     dictionary = as_measured(dictionary, model.magnitude)
-    if not model.subspace:
-        return dictionary
-    return replace(dictionary, signals=model.subspace.coefficients(dictionary.signals), basis=None)
+    signals = model.subspace.coefficients(dictionary.signals) if model.subspace else dictionary.signals
+    return replace(dictionary, signals=weights * signals, basis=None)
 
 
 RIVALS = {"match": matching, "fast-match": fast_matching, "network": network}

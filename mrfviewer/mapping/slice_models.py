@@ -11,7 +11,7 @@ from mrfviewer.core.progress import Progress
 from mrfviewer.core.protocol import Protocol
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.estimator import Estimator
-from mrfviewer.mapping.model import Model
+from mrfviewer.mapping.model import Model, Rows
 from mrfviewer.mapping.rivals import SIMULATED_ENTRIES, Rival
 from mrfviewer.mapping.scan import Scan, Voxels
 from mrfviewer.mapping.sources import dictionary_for, focused_model, model_for, snr_step
@@ -75,14 +75,15 @@ class SliceModels:
 
     def rivals(
         self,
-        make: Callable[[Dictionary, Model, float, Progress], Rival],
+        make: Callable[[Dictionary, Model, Rows, Progress], Rival],
         progress: Progress,
         entries: int = SIMULATED_ENTRIES,
     ) -> dict[Model, Rival]:
-        rows, _ = self._scan.main_group(self.sample, self.central)
-        snr = float(np.clip(np.median(np.abs(rows.signals).max(axis=1) / np.median(rows.noise, axis=1)), 3, 1e4))
+        rows, fitting = self._scan.main_group(self.sample, self.central)
+        if fitting is not self.central:
+            raise InputError("Only GLLiM can do without some frames; choose it as the method.")
         return {
-            model: make(dictionary_for(self._case, protocol, entries, progress), model, snr, progress)
+            model: make(dictionary_for(self._case, protocol, entries, progress), model, rows, progress)
             for protocol, model in self._models.items()
         }
 

@@ -83,7 +83,7 @@ def validate(
             yield from fitted("GLLiM", size, Fit(replace(case, source=dictionary), progress))
         for method, key in (("Matching", "match"), ("Network", "network")):
             if key == "match" or (size <= SIZES[1] and find_spec("sklearn")):
-                rival = RIVALS[key](dictionary, model, snr, progress)
+                rival = RIVALS[key](dictionary, model, rows, progress)
                 progress(method, 0)
                 start, values = perf_counter(), rival(rows)
                 held = size * rows.signals[0].nbytes / 2**20 if key == "match" else nan

@@ -80,7 +80,7 @@ def main():
 
     application = QApplication([])
     apply_theme(application)
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0002)
     window = MainWindow()
     window.resize(1366, 740)
     window.show()

@@ -42,6 +42,8 @@ class Canvas(QWidget):
         self.setMinimumSize(320, 260)
         session.redraw.connect(self.update)
         session.opened.connect(self._let_go)
+        # At once, before a fit's imports compete for the interpreter.
+        session.opened.connect(self.repaint)
 
     def tiles(self) -> list[Tile]:
         scene = self.session.scene
