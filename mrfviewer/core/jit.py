@@ -1,9 +1,11 @@
 """The one way kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import config, njit
+from numba.core.caching import FunctionCache
 
 from mrfviewer.core.caching import cache_folder, source_digest
 
@@ -16,18 +18,35 @@ _OPTIONS = {
 }
 
 
+class _MendingCache(FunctionCache):
+    """numba's cache, except that a file which cannot be read or written costs a compilation, not the fit."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Damaged files fail in too many ways to list.
+            try:
+                self.flush()
+            except OSError:
+                self.disable()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a serial function that releases the GIL, and keep the result on disk."""
     # numba watches a kernel's own file only, and would run stale copies of the helpers that it calls.
     package = function.__module__.split(".")[-2]
     folder = cache_folder() / "kernels" / f"{package}-{source_digest('core/lanes.py', f'{package}/*.py')}"
+    compiled = njit(**_OPTIONS)(function)
     previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-    try:
-        return njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No cache folder is writable.
-        return njit(**_OPTIONS)(function)
-    finally:
-        config.CACHE_DIR = previous
+    with suppress(RuntimeError):  # No cache folder is writable.
+        compiled._cache = _MendingCache(function)  # `cache=True` does this with numba's own class.
+    config.CACHE_DIR = previous
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Any:
