@@ -3,14 +3,13 @@
 python tests/benchmarks/bench_study.py [SUBJECTS]
 """
 
-import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 
 import nibabel as nib
 import numpy as np
+from measuring import rat, seconds
 
 from mrfviewer.core.parallel import run
 from mrfviewer.io.volumes import load_volume
@@ -20,16 +19,8 @@ from mrfviewer.study.subject import Plan
 from mrfviewer.study.table import read_study
 
 
-def seconds(work):
-    start = perf_counter()
-    work()
-    return perf_counter() - start
-
-
 def main(count=40):
-    data = Path(os.environ.get("MRFVIEWER_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
-    posts = sorted((data.resolve() / "vascular" / "rat_A02").glob("*MGEFIDSE_post*.nii.gz"))
-    pairs = [(post, post.with_name(post.name.replace("_post", "_pre"))) for post in posts]
+    pairs = [[path.resolve() for path in rat(day)] for day in ("D19T01", "D20T02", "D25T07")]
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         rows = ('rat{},"{}","{}"\n'.format(index, *pairs[index % len(pairs)]) for index in range(count))
@@ -52,14 +43,14 @@ def main(count=40):
             for index, image in enumerate(images):
                 nib.save(image, folder / f"{subject.prefix}_{index}.nii.gz")
 
-        whole = seconds(study)
-        print(f"{count} pairs: {whole:.2f} s; a rerun with nothing to do: {seconds(study):.2f} s")
+        whole = seconds(study, 1)
+        print(f"{count} pairs: {whole:.2f} s; a rerun with nothing to do: {seconds(study, 1):.2f} s")
         floors = {
             "nibabel, one thread": lambda: [with_nibabel(each) for each in subjects],
             "mrfviewer's reader and writer, all cores": lambda: run(ours, subjects),
         }
         for name, work in floors.items():
-            print(f"{whole / seconds(work):.2f} × reading and writing with {name}")
+            print(f"{whole / seconds(work, 1):.2f} × reading and writing with {name}")
 
 
 if __name__ == "__main__":
