@@ -31,11 +31,11 @@ def add_desktop_entry(bundle: Path) -> None:
 def build(folder: Path) -> Path:
     from PyInstaller.__main__ import run
 
-    with TemporaryDirectory() as work:
-        icon = Path(work, "icon.png")
+    with TemporaryDirectory() as scratch:
+        icon = Path(scratch, "icon.png")
         draw_icon(icon)
-        options = ["--noconfirm", "--distpath", str(folder), "--workpath", work]
-        run([*options, str(RECIPE / "mrfviewer.spec"), "--", str(icon)])
+        options = ["--noconfirm", "--distpath", str(folder), "--workpath", str(Path(scratch, "work"))]
+        run([*options, str(RECIPE / "mrfviewer.spec"), "--", scratch, str(icon)])
     bundle = folder / "mrfviewer"
     shutil.copy(RECIPE.parent / "LICENSE", bundle)
     if sys.platform == "linux":

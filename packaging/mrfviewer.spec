@@ -1,4 +1,4 @@
-"""PyInstaller's recipe, which build.py runs with the icon's path as its argument."""
+"""PyInstaller's recipe, which build.py runs with two arguments: a scratch folder and the icon."""
 
 import py_compile
 import sys
@@ -9,12 +9,11 @@ import dcm2niix
 from PyInstaller.building.api import COLLECT, EXE, PYZ
 from PyInstaller.building.build_main import Analysis
 from PyInstaller.building.osx import BUNDLE
-from PyInstaller.config import CONF
 from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, collect_submodules, copy_metadata
 
 import mrfviewer
 
-icon = sys.argv[1]
+scratch, icon = Path(sys.argv[1]), sys.argv[2]
 package = Path(mrfviewer.__file__).parent
 if not (package / "resources").is_dir():
     sys.exit("An editable install cannot be bundled. In a fresh environment, run: pip install '.[bundle]'")
@@ -25,13 +24,15 @@ def bytecode(source: Path) -> tuple[str, str]:
     name = cache_from_source(str(source.relative_to(package.parent)))
     # Unchecked, because copying a bundle changes the times of its files.
     mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
-    compiled = py_compile.compile(source, Path(CONF["workpath"], name), doraise=True, invalidation_mode=mode)
+    compiled = py_compile.compile(source, scratch / name, doraise=True, invalidation_mode=mode)
     return str(compiled), str(Path(name).parent)
 
 
 datas = [bytecode(source) for source in package.rglob("*.py")]
 for name in ("mrfviewer", "brukerapi", "highdicom"):
     datas += collect_data_files(name)
+# Without this table scipy raises nothing, and every Sobol point is the same.
+datas += collect_data_files("scipy.stats", includes=["_sobol_direction_numbers.npz"])
 datas += copy_metadata("pypulseq")  # It reads its own version on import.
 
 binaries = [(str(program), "dcm2niix") for program in dcm2niix.bin_path.parent.glob("dcm2niix*")]
