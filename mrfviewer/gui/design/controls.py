@@ -25,6 +25,13 @@ from mrfviewer.sampling.images import SIMULATION_NOTE
 
 PAINT, ERASE, LOCK = range(3)
 _KINDS = {"lines": "Lines", "points": "3-D points", "radial": "Radial", "spiral": "Spiral"}
+# Down and across the picture, in each plane.
+_DIRECTIONS = {
+    "sagittal": ("Head–foot", "Front–back"),
+    "coronal": ("Head–foot", "Left–right"),
+    "axial": ("Front–back", "Left–right"),
+    None: ("Vertical", "Horizontal"),
+}
 
 
 def _button(text: str, tip: str) -> QPushButton:
@@ -63,7 +70,10 @@ class Controls(QWidget):
         self.kind = Combo(
             _KINDS, "What one repetition acquires: a line, a ky–kz point of a 3-D scan, a spoke or a spiral interleaf."
         )
-        self.axis = Combo({0: "Up–down", 1: "Left–right"}, "The direction of the picture that is phase-encoded.")
+        self.axis = Combo(
+            dict(enumerate(_DIRECTIONS[None])),
+            "The phase-encode direction: the first runs down the pictures, and the second across them.",
+        )
         self.shown = QSlider(Qt.Orientation.Horizontal)
         self.shown.setPageStep(1)
         self.shown.setToolTip("Which test image the pictures show.")
@@ -143,9 +153,11 @@ class Controls(QWidget):
         self.source.setToolTip(f"<p>{'<br>'.join(map(escape, listed))}</p>")
         self.caution.setText("A test image is also a training image, which flatters the design.")
         self.caution.setVisible(training.overlaps(test))
-        self.plane.select(sources.plane)
+        self.plane.select(sources.plane or session.plane)
         self.plane.setEnabled(session.has_planes)
+        self.shown.setEnabled(len(test.images) > 1)
         self.kind.select(sources.kind)
+        self.axis.offer(dict(enumerate(_DIRECTIONS[session.plane])))
         self.axis.select(session.phase_axis)
         self.axis.setEnabled(isinstance(session.candidates, Lines))
 

@@ -129,6 +129,10 @@ class Display(QWidget):
             yield partial(self.gallery.show_picture, column, session.picture(mask, index))
         for column, mask in enumerate(masks if uncertain else []):
             yield partial(self.gallery.show_map, column, session.uncertainty(mask, index, progress))
-        yield partial(self.results.show_scores, session.scores(lines, progress))
+        scores = []
+        for score in session.scores(lines, progress):
+            scores.append(score)
+            yield partial(self.results.show_progress, len(scores), 1 + len(session.candidates.baselines))
+        yield partial(self.results.show_scores, scores)
         for point in session.curves(lines, names, progress):
             yield partial(self.results.add_budget, point)

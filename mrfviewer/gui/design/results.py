@@ -26,6 +26,7 @@ class Results(QWidget):
         self.plot.setLabels(left="NRMSE, %")
         self.plot.setMouseEnabled(False, False)
         self.plot.hideButtons()
+        self.plot.getPlotItem().setContentsMargins(0, 8, 8, 0)
         self.plot.setToolTip(
             "The test images' error at other budgets, in the colours of the masks above.\n"
             "Your mask is cut to its first part, or continued with suggestions."
@@ -50,15 +51,16 @@ class Results(QWidget):
     @staticmethod
     def _table() -> QTableWidget:
         table = QTableWidget(0, len(_TIPS))
-        for column, (heading, tip) in enumerate(zip(("Test images", *HEADINGS), _TIPS, strict=True)):
+        for column, (heading, tip) in enumerate(zip(("Mask, on test images", *HEADINGS), _TIPS, strict=True)):
             item = QTableWidgetItem(heading)
             item.setToolTip(tip)
             table.setHorizontalHeaderItem(column, item)
         across, down = table.horizontalHeader(), table.verticalHeader()
         if across is not None and down is not None:
             across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-            across.setSectionResizeMode(0, QHeaderView.ResizeMode.Fixed)
-            across.resizeSection(0, 130)
+            for column, widest in enumerate((max(BASELINES, key=len), "00.00 ± 00.00")):
+                across.setSectionResizeMode(column, QHeaderView.ResizeMode.Fixed)
+                across.resizeSection(column, table.fontMetrics().horizontalAdvance(widest) + 20)
             across.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
             down.hide()
             down.setMinimumSectionSize(_ROW_HEIGHT)
@@ -74,6 +76,9 @@ class Results(QWidget):
         self._points = []
         for curve in self.curves:
             curve.setData([], [])
+
+    def show_progress(self, done: int, total: int) -> None:
+        self._say(f"Comparing on the test images: {done} of {total} masks…", theme.MUTED)
 
     def show_scores(self, scores: list[Score]) -> None:
         """`scores` begins with the user's mask."""

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from mrfviewer.core.progress import Progress
-from mrfviewer.io.slices import Slices, load_slices
+from mrfviewer.io.slices import PLANES, Slices, load_slices
+from mrfviewer.io.volumes import load_volume
 from mrfviewer.kspace.measurement import Pattern, acquire
 from mrfviewer.kspace.reconstruction import ITERATIONS, reconstruct
 from mrfviewer.kspace.variational import infer
@@ -46,6 +47,15 @@ class Sources:
     kind: str = "lines"
 
 
+def _anatomical_plane(sources: Sources, stack: Slices) -> str | None:
+    """The plane of the first training `stack`, if its file says how the subject lay."""
+    if not sources.training:
+        return sources.plane or "axial"
+    if not stack.is_volume or not (volume := load_volume(sources.training[0])).side_known:
+        return None
+    return sources.plane or dict(zip(volume.canonical().grid, PLANES, strict=True))[len(stack.values)]
+
+
 class Session:
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
@@ -54,6 +64,7 @@ class Session:
         )
         training = training or [Slices("Simulated head", anatomy_slices(7, plane=sources.plane or "axial"))]
         self.has_planes = not sources.training or any(stack.is_volume for stack in training + test)
+        self.plane = _anatomical_plane(sources, training[0])
         phase_axis = training[0].phase_axis if sources.phase_axis is None else sources.phase_axis
         self.names = [stack.name for stack in training + test]
         self.training, self.test = gather(training, "training"), gather(test or training, "test")
@@ -87,10 +98,11 @@ class Session:
         sd = infer(acquire(self.comparison.kspaces[index], mask), mask, progress=progress).sd
         return sd * (100 / self.comparison.references[index].max())
 
-    def scores(self, lines: Sequence[int], progress: Progress) -> list[Score]:
-        own = self.comparison.score(OWN, [self.mask(lines)], progress)
-        names = self.candidates.baselines
-        return [own, *(self.comparison.baseline(name, len(lines), self.candidates, progress) for name in names)]
+    def scores(self, lines: Sequence[int], progress: Progress) -> Iterator[Score]:
+        """The score of `lines`, and then of each baseline."""
+        yield self.comparison.score(OWN, [self.mask(lines)], progress)
+        for name in self.candidates.baselines:
+            yield self.comparison.baseline(name, len(lines), self.candidates, progress)
 
     def curves(
         self, lines: Sequence[int], names: Sequence[str], progress: Progress

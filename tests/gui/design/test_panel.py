@@ -1,13 +1,15 @@
 import time
 
+import nibabel
 import numpy as np
 import pytest
 from PyQt6.QtCore import QPoint, Qt
 from PyQt6.QtWidgets import QMessageBox
 
-from mrfviewer.gui.design.controls import LOCK
+from mrfviewer.gui.design.controls import LOCK, Controls
 from mrfviewer.gui.design.gallery import UNCERTAINTY
 from mrfviewer.gui.design.panel import DesignPanel
+from mrfviewer.gui.design.session import Session, Sources
 from mrfviewer.gui.jobs import Jobs
 from mrfviewer.phantom.brain import anatomy_slices
 
@@ -74,6 +76,23 @@ def test_strokes_locks_undo_and_suggestions(qtbot, panel):
     qtbot.mouseClick(panel.controls.optimise, LEFT)
     qtbot.waitUntil(lambda: panel.draft.lines[0] == 3, **PATIENCE)
     assert panel.draft.locked == {3}
+
+
+@pytest.mark.parametrize(
+    ("shape", "oriented", "directions"),
+    [
+        ((3, 32, 32), True, ["Head–foot", "Front–back"]),
+        ((32, 3, 32), True, ["Head–foot", "Left–right"]),
+        ((32, 32, 3), True, ["Front–back", "Left–right"]),
+        ((3, 32, 32), False, ["Vertical", "Horizontal"]),
+    ],
+)
+def test_phase_encode_directions_are_those_of_the_plane(qtbot, tmp_path, shape, oriented, directions):
+    values = np.random.default_rng(0).random(shape)
+    nibabel.save(nibabel.Nifti1Image(values, np.eye(4) if oriented else None), tmp_path / "head.nii")
+    qtbot.addWidget(controls := Controls())
+    controls.show_session(Session(Sources((tmp_path / "head.nii",))))
+    assert [controls.axis.itemText(row) for row in range(2)] == directions
 
 
 def test_the_budget_reads_three_ways(panel):
