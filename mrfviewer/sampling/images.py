@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.limits import shape_text
-from mrfviewer.kspace.coils import combined
+from mrfviewer.kspace.coils import combined, merged
 from mrfviewer.kspace.fourier import to_image, to_kspace
 from mrfviewer.kspace.measurement import check_image_shape, intensity_scale
+from mrfviewer.kspace.phase import smooth_phase
 
 SIMULATED_NOISE = 0.005
 SIMULATION_NOTE = "k-space is simulated from magnitude images, with a smooth phase and 0.5 % noise."
 _TRAINING, _TEST = 3, 6
+_TILT_SD_DEG = 6
 
 
 def is_magnitude(image: np.ndarray) -> bool:
@@ -22,10 +25,22 @@ def is_magnitude(image: np.ndarray) -> bool:
 def with_phase_and_noise(magnitude: np.ndarray, seed: int) -> np.ndarray:
     """A complex image as a scanner might give it. A real one has a symmetry in k-space that no scan has."""
     random = np.random.default_rng(seed)
-    y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in magnitude.shape), indexing="ij")
-    phase = np.tensordot(random.normal(size=6), [np.ones_like(x), x, y, x * y, x * x, y * y], 1)
+    phase = _random_phase(magnitude.shape, random)
     noise = random.normal(size=(*magnitude.shape, 2)).view(complex)[..., 0] / np.sqrt(2)
-    return magnitude * np.exp(1j * phase) + SIMULATED_NOISE * intensity_scale(magnitude) * noise
+    return magnitude * phase + SIMULATED_NOISE * intensity_scale(magnitude) * noise
+
+
+def rescanned(image: np.ndarray, seed: int) -> np.ndarray:
+    """A complex image of unit scale, with any coils, as another visit might give it: tilted, and shimmed anew."""
+    random = np.random.default_rng(seed)
+    flat = image * smooth_phase(merged(image))[0].conj()
+    tilted = ndimage.rotate(flat, random.normal(scale=_TILT_SD_DEG), (-1, -2), reshape=False)
+    return tilted * _random_phase(image.shape[-2:], random)
+
+
+def _random_phase(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+    y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in shape), indexing="ij")
+    return np.exp(1j * np.tensordot(random.normal(size=6), [np.ones_like(x), x, y, x * y, x * x, y * y], 1))
 
 
 def as_scanned(image: np.ndarray, name: str, seed: int) -> np.ndarray:

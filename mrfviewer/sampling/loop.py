@@ -41,10 +41,13 @@ class DesignLoop(ABC):
         self.candidates = self.kind(self.shape, phase_axis)
         self.size = self.candidates.size
         self._images = [image / intensity_scale(combined(image)) for image in scanned]
-        judging = self._images[:: -(-len(scanned) // _JUDGING_IMAGES)]
-        self._judging = [(to_kspace(image), combined(image)) for image in judging]
         with parallel.one_blas_thread():
+            self._judging = [(to_kspace(image), combined(image)) for image in self._judging_images()]
             self._learn()
+
+    def _judging_images(self) -> list[np.ndarray]:
+        """The images whose error picks a strategy."""
+        return self._images[:: -(-len(self._images) // _JUDGING_IMAGES)]
 
     @abstractmethod
     def _learn(self) -> None:

@@ -12,7 +12,10 @@ from mrfviewer.kspace.column_model import ColumnPosterior
 from mrfviewer.kspace.phase import smooth_phase
 from mrfviewer.kspace.shot_model import ShotPrior
 from mrfviewer.sampling.candidates import GOLDEN_SHARE, Interleaves, Shots, Spokes
+from mrfviewer.sampling.images import rescanned
 from mrfviewer.sampling.loop import Attempt, DesignLoop
+
+_RESCANS = 12
 
 
 class ShotDesigner(DesignLoop):
@@ -63,10 +66,13 @@ class SpokeDesigner(ShotDesigner):
 
 class InterleafDesigner(ShotDesigner):
     kind = Interleaves
-    # Few interleaves leave large artefacts, whose luck varies more from image to image.
-    margin = 0.04
+    margin = 0.02
+
+    def _judging_images(self) -> list[np.ndarray]:
+        """A set's error varies by a tenth with where the echo falls between its turns, so a few images mislead."""
+        return [rescanned(self._images[seed % len(self._images)], seed) for seed in range(_RESCANS)]
 
     def _graded(self, even: np.ndarray) -> list[np.ndarray]:
-        """Under a smooth phase an interleaf stands for its opposite, so these sets are even with their opposites."""
-        alternating = (even + np.arange(len(even)) % 2) / 2
-        return [alternating + turn for turn in (0, 0.125, 0.25, 0.375)] + [even + 0.5 / len(even)]
+        """Under a smooth phase an interleaf stands for its opposite, so these sets keep clear of their opposites."""
+        steps = np.arange(len(even))
+        return [(even + np.round(steps * GOLDEN_SHARE % 1)) / 2, even + steps % 2 / (4 * len(even))]

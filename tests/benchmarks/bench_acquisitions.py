@@ -28,10 +28,13 @@ def coil_scan(size):
     return images("espirit_full.cfl", size=size if size < 180 else None)[0]
 
 
-def heads(size):
-    """Plane: (training slices, unseen slices)."""
-    slices = {"sagittal": (125, 100, 75, 150, 190), "axial": (230, 185, 200, 255, 295)}
-    stacks = {plane: images("studyforrest_t1.nii.gz", plane, each, size) for plane, each in slices.items()}
+def heads(size, unseen=3):
+    """Plane: (two training slices, `unseen` others)."""
+    slices = {
+        "sagittal": (125, 100, 75, 150, 190, 65, 80, 93, 113, 134, 143, 165, 177, 200),
+        "axial": (230, 185, 200, 255, 295, 150, 165, 178, 205, 217, 245, 270, 285, 305),
+    }
+    stacks = {key: images("studyforrest_t1.nii.gz", key, each[: 2 + unseen], size) for key, each in slices.items()}
     return {plane.capitalize(): (stack[:2], stack[2:]) for plane, stack in stacks.items()}
 
 
@@ -74,13 +77,16 @@ def point_table(size):
 
 
 def shot_table(size):
-    heading("Slices", "Budget", "L2", "÷ uniform", "÷ golden angle")
+    heading("Slices", "Budget", "L2", "÷ uniform", "÷ golden angle", "Suggestions alone ÷ uniform")
+    planes = heads(size, unseen=12)
     for kind, counts in {"radial": (16, 32, 64), "spiral": (3, 4, 6, 8, 11)}.items():
-        for plane, (training, test) in heads(size).items():
+        for plane, (training, test) in planes.items():
             designer, comparison = DESIGNERS[kind](training), Comparison(test)
             for count in counts:
                 own, others = judged(designer, comparison, count)
-                row(plane, f"{count} {designer.candidates.noun}", own, *(own / each for each in others.values()))
+                suggested = comparison.score("", [designer.candidates.pattern(designer.extend([], count))]).mean.l2
+                ratios = [own / each for each in others.values()]
+                row(plane, f"{count} {designer.candidates.noun}", own, *ratios, suggested / others["Uniform"])
 
 
 def best_bart(kspace, reference):

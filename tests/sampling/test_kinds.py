@@ -41,6 +41,15 @@ def test_a_design_keeps_its_start_and_is_no_worse_than_its_baselines(kind, count
     assert all(own <= 1.01 * comparison.baseline(name, count, candidates).mean.l2 for name in candidates.baselines)
 
 
+def test_a_spiral_design_gains_on_unseen_images():
+    training, *unseen = (with_phase_and_noise(image, seed) for seed, image in enumerate(anatomy_slices(13, 64)))
+    designer, comparison = DESIGNERS["spiral"]([training]), Comparison(unseen)
+    own = comparison.score("", [designer.candidates.pattern(designer.design(8))]).mean.l2
+    uniform, golden = (comparison.baseline(name, 8, designer.candidates).mean.l2 for name in Interleaves.baselines)
+    assert own < uniform
+    assert own <= 1.01 * golden
+
+
 @pytest.mark.parametrize("name", Points.baselines)
 def test_point_baselines_spend_the_same_budget(name):
     assert [Points(SHAPE).baseline(name, count).sum() for count in (1, 96, 700, 768)] == [1, 96, 700, 768]
