@@ -7,7 +7,7 @@ from scipy import linalg
 
 MAX_RANK = 56
 # The share of an average entry's energy that compression may drop.
-_LOST_ENERGY = 4e-6
+LOST_ENERGY = 4e-6
 _SAMPLE = 4096
 
 
@@ -27,7 +27,7 @@ class Subspace:
         if np.iscomplexobj(sample):
             # Each sample may have a phase of its own, as long as every entry shares it.
             shared = np.exp(0.5j * np.angle((sample**2).sum(axis=0))).astype(np.complex64)
-            if np.sum((sample / shared).imag ** 2) < _LOST_ENERGY * len(sample):
+            if np.sum((sample / shared).imag ** 2) < LOST_ENERGY * len(sample):
                 sample, phases = (sample / shared).real, shared
                 if np.allclose(shared**2, shared[0] ** 2, atol=1e-4):
                     sample, phases = (
@@ -39,7 +39,7 @@ class Subspace:
         sketch = sample @ linalg.qr(sample.conj().T @ linalg.qr(sketch, mode="economic")[0], mode="economic")[0]
         _, values, directions = linalg.svd(linalg.qr(sketch, mode="economic")[0].conj().T @ sample, full_matrices=False)
         lost = np.cumsum(values[::-1].astype(float) ** 2)[::-1] / len(sample)
-        rank = rank or int(np.clip(np.count_nonzero(lost > _LOST_ENERGY), 1, MAX_RANK))
+        rank = rank or int(np.clip(np.count_nonzero(lost > LOST_ENERGY), 1, MAX_RANK))
         return cls(phases[:, None] * directions[:rank].T, not np.iscomplexobj(sample))
 
     def coefficients(self, signals: np.ndarray) -> np.ndarray:

@@ -129,7 +129,8 @@ def _completed(protocol: Protocol, case: Case) -> Settings:
     except InputError as error:
         raise InputError(f"The sidecar of {name}: {error}") from error
     if not protocol.sample_count:
-        raise InputError(f"{name} has no echo times: list them as EchoTime in its JSON sidecar, or give a protocol.")
+        other = "--echo-times" if isinstance(case.source, Dictionary | Model) else "a protocol"
+        raise InputError(f"{name} has no echo times: list them as EchoTime in its JSON sidecar, or give {other}.")
     if isinstance(protocol, Gesfidse) and "spin_echo_ms" not in protocol.model_fields_set:
         protocol = _with_spin_echo(protocol)
     origins: dict[str, Origin] = {

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mrfviewer.core.gesfidse import GAMMA_RAD_PER_S_T, Gesfidse
+from mrfviewer.mapping.model import row_counts
 
 
 def log_line(signals: np.ndarray, noise: np.ndarray, times_ms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,13 +24,17 @@ def log_line(signals: np.ndarray, noise: np.ndarray, times_ms: np.ndarray) -> tu
 
 
 def free_decay(ratios: np.ndarray, noise: np.ndarray, protocol: Gesfidse) -> tuple[np.ndarray, np.ndarray]:
-    """ΔR2* (1/ms) and the log ratio at time zero, from the echoes before the refocusing pulse."""
-    count = max(2, protocol.free_decay_count)
-    return log_line(ratios[:, :count], noise[:, :count], np.array(protocol.echo_times_ms[:count]))
+    """ΔR2* (1/ms) and the log ratio at time zero, from the echoes before the refocusing pulse; NaN without two."""
+    count = max(1, protocol.free_decay_count)
+    rate, start = log_line(ratios[:, :count], noise[:, :count], np.array(protocol.echo_times_ms[:count]))
+    enough = row_counts(np.isfinite(noise[:, :count])) >= 2
+    return np.where(enough, rate, np.nan), np.where(enough, start, np.nan)
 
 
 def vascular(ratios: np.ndarray, noise: np.ndarray, protocol: Gesfidse) -> dict[str, np.ndarray]:
     """BVf (%) and VSI (µm) in the static dephasing and slow diffusion limits (Troprès et al. 2001)."""
+    if protocol.free_decay_count < 2:
+        return {}
     # γ B0 Δχ in rad/ms, with Δχ in CGS.
     shift = GAMMA_RAD_PER_S_T * protocol.field_T * protocol.contrast_ppm * 1e-9 / (4 * np.pi)
     gradient_rate = free_decay(ratios, noise, protocol)[0]

@@ -8,6 +8,9 @@ from mrfviewer.core.gesfidse import Gesfidse
 
 _CLEAR_SNR = 4.0
 _SD_PER_MEDIAN = 1.4826
+# A median of fewer differences than this is too unsteady.
+_FEW = 300
+_TOO_FEW = "Too few neighbouring echoes hold signal to measure the noise; give its SD (--noise)."
 
 
 def _segments(protocol: Gesfidse) -> list[np.ndarray]:
@@ -31,8 +34,12 @@ def _noise_samples(signals: np.ndarray, protocol: Gesfidse) -> tuple[np.ndarray,
     They are third differences of the logarithm, in which any decay is nearly a straight line, so they need
     no background and no model. A short train makes do with second differences.
     """
-    order = 3 if max(map(len, _segments(protocol))) > 4 else 2
-    windows = np.vstack([sliding_window_view(part, order + 1) for part in _segments(protocol) if len(part) > order])
+    # The differences reach over an echo that no voxel has.
+    segments = [part[np.isfinite(signals[:, part]).any(axis=0)] for part in _segments(protocol)]
+    if (longest := max(map(len, segments))) < 3:
+        raise InputError(_TOO_FEW)
+    order = 3 if longest > 4 else 2
+    windows = np.vstack([sliding_window_view(part, order + 1) for part in segments if len(part) > order])
     times = np.array(protocol.echo_times_ms)[windows]
     gaps = times[:, :, None] - times[:, None, :] + np.eye(order + 1)
     weights = 1 / gaps.prod(axis=2)
@@ -46,8 +53,12 @@ def noise_level(signals: np.ndarray, protocol: Gesfidse) -> float:
     differences, levels = (each.ravel() for each in _noise_samples(signals, protocol))
     sizes, levels = np.abs(differences[levels > 0]), levels[levels > 0]
     if not len(sizes):
-        raise InputError("Too few neighbouring echoes hold signal to measure the noise; give its SD (--noise).")
+        raise InputError(_TOO_FEW)
     strongest = np.quantile(levels, 0.8, method="lower")
+    if len(sizes) < _FEW:
+        # Raised as Student's interval is above the normal's. Overlapping differences count for less than half each.
+        level = np.sqrt(np.mean(np.minimum(sizes, 4 * _SD_PER_MEDIAN * np.median(sizes)) ** 2)) * (1 + 2.5 / len(sizes))
+        return float(max(level, 1e-5 * strongest))
     first_guess = _SD_PER_MEDIAN * np.median(sizes[levels >= strongest])
     clear = sizes[levels >= min(strongest, _CLEAR_SNR * first_guess)]
     # Spikes would lift even the median.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from mrfviewer.inference.robust import despiked_noise
 from mrfviewer.mapping.model import LEVELS, Estimates, Model, Rows
@@ -71,6 +72,13 @@ class Estimator:
         # Student components widen of their own accord.
         factors = np.sqrt(np.max(variances, axis=0)) * (not model.gllim.freedom)
         return np.where(factors > 1.04, factors, 1)[:, None].astype(np.float32), misfit
+
+
+def score_moments(rows: Rows, model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """Each posterior's place and width (n, L) in scores, where it is close to normal, as read from its interval."""
+    ends = model.invert(rows, LEVELS)[0].interval(LEVELS[1] - LEVELS[0])
+    low, high = (np.column_stack([model.warp.score(i, each[:, i]) for i in range(model.size)]) for each in ends)
+    return (low + high) / 2, np.maximum(high - low, 1e-4) / (2 * ndtri(LEVELS[1]))
 
 
 def _beyond_chance(excess: np.ndarray, freedom: np.ndarray | int) -> np.ndarray:

@@ -211,6 +211,8 @@ class Fit:
             "NoiseWidening": round(self.estimator.widening, 3),
         }
         notes = [*(note for volume in case.volumes for note in volume.notes), *notes, *scan.notes]
+        if case.remedies.noisy_maps and not self.has_posterior:
+            notes.append("Not smoothed: only GLLiM's posteriors can inform their neighbours.")
         reference = replace(scan.reference, data=scan.anatomy())
         shown = tuple(each for each in model.parameters if any(name == each.name for name, _ in keys))
         maps = Maps(reference, shown, {key: blank.copy("F") for key in keys}, blank, record | scan.record, notes)

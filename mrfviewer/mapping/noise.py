@@ -34,6 +34,20 @@ class NoiseMap:
         return np.broadcast_to(self._sds, (*self._grid, self._sds.shape[-1]))[np.unravel_index(voxels, self._grid, "F")]
 
 
+def noise_ceiling(magnitudes: np.ndarray, averaged: int) -> float:
+    """What a mean of `averaged` frames of background stays below, if most of `magnitudes` (n, T) are that; else 0.
+
+    Unlike tissue, background is on average the same in every frame, and scatters by a good share of its level.
+    """
+    magnitudes = magnitudes[np.isfinite(magnitudes).all(axis=1)].astype(float)
+    darker = magnitudes[np.argsort(magnitudes.mean(axis=1))[: len(magnitudes) // 2]]
+    if len(darker) < 100:
+        return 0
+    level, scatter = darker.mean(), np.sqrt(darker.var(axis=1, ddof=1).mean())
+    flat = darker.mean(axis=0).std() < 0.02 * level + 2 * scatter / np.sqrt(len(darker))
+    return float(level + 7 * scatter / np.sqrt(averaged)) if flat and scatter > 0.1 * level else 0
+
+
 def noise_pattern(voxels: np.ndarray, sds: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
     """How the noise varies, (x, y, z, 1) with a median of one, from rough `sds` at some `voxels`; or plain one.
 

@@ -1,7 +1,5 @@
 """A pair of GESFIDSE scans, before and after contrast, as ratio fingerprints."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from mrfviewer.core.errors import InputError
@@ -10,6 +8,7 @@ from mrfviewer.core.parallel import run
 from mrfviewer.mapping import closed_form, echoes
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.estimator import Estimator
+from mrfviewer.mapping.gain import SCATTERS, estimate_gain
 from mrfviewer.mapping.model import Model, Rows, row_counts
 from mrfviewer.mapping.motion import estimate_shift, undo_shift
 from mrfviewer.mapping.noise import Noise, NoiseMap, noise_pattern
@@ -18,7 +17,7 @@ from mrfviewer.mapping.scan import Curve, Scan, Voxels, bridged, indices, is_mag
 
 # Noise alone averages 1.25 SDs in a magnitude, and over three echoes almost never reaches this.
 _FOREGROUND_SNR = 3.5
-_GAIN_SCATTERS = (0.002, 0.01, 0.02, 0.04, 0.07)
+_GAIN_NOTE = "Corrected a gain of"
 
 
 class Pair(Scan):
@@ -29,9 +28,10 @@ class Pair(Scan):
         self.protocol, self._smoother = protocol, echoes.smoother(protocol)
         volumes, known = case.volumes, Noise(case.noise) if isinstance(case.noise, float | int) else case.noise
         tables = [np.abs(table) if np.iscomplexobj(table) else table for table in map(series_table, volumes)]
-        self._early = np.flatnonzero(~self.skipped)[:3]
+        self._early = self.kept[:3]
         samples = [
-            self.bright_sample(table[:, self._early[0]], each.name) for each, table in zip(volumes, tables, strict=True)
+            self.bright_sample(table, table[:, self.kept[0]], 1, each.name)
+            for each, table in zip(volumes, tables, strict=True)
         ]
         order = slice(None, None, -1 if self._contrast_came_first(tables, samples[0], case) else 1)
         if order.step < 0:
@@ -49,13 +49,16 @@ class Pair(Scan):
             raise InputError(
                 f"{pre.name} and {self.reference.name} have no voxel in common that stands above the noise."
             )
-        self.gain = float(np.exp(np.median(closed_form.free_decay(ratio, noise, protocol)[1])))
+        log_gains = closed_form.free_decay(ratio, noise, protocol)[1]
+        self.gain = float(np.exp(np.nanmedian(log_gains))) if np.isfinite(log_gains).any() else 1.0
         self.record |= {"PreContrast": pre.name, "NoiseSD": [each.typical for each in self._noise]}
 
     def _contrast_came_first(self, tables: list[np.ndarray], sample: np.ndarray, case: Case) -> bool:
-        """Contrast speeds the free decay up, whatever the gain between the scans."""
-        both, decay = " and ".join(each.name for each in case.volumes), np.flatnonzero(~self.skipped)
-        decay = decay[: max(2, np.count_nonzero(decay < self.protocol.free_decay_count))]
+        """Contrast speeds up the decay after excitation and after the spin echo, whatever the scans' gain."""
+        both, times = " and ".join(each.name for each in case.volumes), np.array(self.protocol.echo_times_ms)[self.kept]
+        decays = self.kept[self.kept < self.protocol.free_decay_count], self.kept[times >= self.protocol.spin_echo_ms]
+        if (decay := next((each for each in decays if len(each) > 1), None)) is None:
+            return False
         signals = np.stack([table[sample[:, None], decay] for table in tables])
         seen = np.isfinite(signals).all(axis=0)
         halves = [
@@ -67,7 +70,8 @@ class Pair(Scan):
         gaps = -np.diff(halves[1][:, usable] / halves[0][:, usable], axis=0)[0].clip(-1, 1)
         if abs(gaps.mean()) <= 3 * gaps.std() / np.sqrt(len(gaps)) * (len(gaps) > 30) + 1e-4:
             raise InputError(f"{both} decay alike: neither seems to have been taken after contrast.")
-        return bool(gaps.mean() < 0)
+        # In a few voxels noise can hide a faint contrast, and then the order given stands.
+        return bool(gaps.mean() < -0.1 / np.sqrt(len(gaps)) * (len(gaps) <= 30))
 
     def _measured_noise(self, tables: list[np.ndarray]) -> list[np.ndarray]:
         """The two scans share a coil, and so a pattern."""
@@ -142,27 +146,16 @@ class Pair(Scan):
         )
 
     def calibrate(self, sample: np.ndarray, model: Model, estimator: Estimator) -> Model:
-        """Find the gain between the scans, and its scatter from voxel to voxel, by maximum evidence.
-
-        StO2 and gain change the ratio alike. A free gain in each voxel would throw away what the scan says of
-        StO2, and a single one would pass off the voxels' scatter as StO2; so the scan says how much there is.
-        """
         if model.gllim.free_scale:
             return model
-        models = {scatter: model.with_gain_scatter(scatter) for scatter in _GAIN_SCATTERS}
-        rows = estimator.despiked(self.main_group(sample, model)[0], models[_GAIN_SCATTERS[-1]])
-        few = rows.take(slice(None, None, 1 + len(rows.voxels) // 520))
-        best, trusted = _likeliest_gain(lambda log_gain: _evidence(few, models[0.04], log_gain), 0, 0.03)
-        scatter = max(models, key=lambda each: _evidence(few, models[each], best)[0][trusted].sum())
-        # Where the voxels' gains scatter, the scan's own matters less.
-        rows = rows if scatter < 0.02 else few
-        self.gain *= float(
-            np.exp(_likeliest_gain(lambda log_gain: _evidence(rows, models[scatter], log_gain), best, 0.01)[0])
-        )
-        self.record |= {"Gain": round(self.gain, 4), "GainScatter": scatter}
-        if abs(self.gain - 1) >= 0.005:
-            self.notes.append(f"Corrected a gain of {self.gain:.3f} between the scans.")
-        return models[scatter]
+        models = {scatter: model.with_gain_scatter(scatter) for scatter in SCATTERS}
+        gain = estimate_gain(estimator.despiked(self.main_group(sample, model)[0], models[SCATTERS[-1]]), models)
+        self.gain *= gain.factor
+        self.record |= {"Gain": round(self.gain, 4), "GainScatter": gain.scatter}
+        self.notes = [note for note in self.notes if not note.startswith(_GAIN_NOTE)]
+        if abs(self.gain - 1) >= max(0.005, 2 * gain.sd):
+            self.notes.append(f"{_GAIN_NOTE} {self.gain:.3f} between the scans.")
+        return models.get(gain.scatter) or model.with_gain_scatter(gain.scatter)
 
     def curve(self, rows: Rows, model: Model, fitted: np.ndarray, fitted_sd: np.ndarray) -> Curve:
         measured = np.where(np.isfinite(rows.noise[0]), rows.signals[0], np.nan)
@@ -173,7 +166,7 @@ class Pair(Scan):
         return closed_form.vascular(rows.signals, rows.noise, self.protocol)
 
     def guide(self) -> np.ndarray:
-        total = sum(self._tables[0][:, echo] for echo in np.flatnonzero(~self.skipped))
+        total = sum(self._tables[0][:, echo] for echo in self.kept)
         return np.reshape(total, self.reference.grid, order="F") / np.float32(
             self._noise[0].typical * np.sqrt(self.length)
         )
@@ -185,20 +178,3 @@ class Pair(Scan):
         return np.reshape(
             sum(self._tables[0][:, echo] for echo in nearest) / len(nearest), self.reference.grid, order="F"
         )
-
-
-def _evidence(rows: Rows, model: Model, log_gain: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each voxel's log evidence and reduced χ², if its ratio is too large by this gain."""
-    factor, seen = float(np.exp(-log_gain)), row_counts(np.isfinite(rows.noise))
-    posterior, _ = model.invert(rows._replace(signals=rows.signals * factor).widened(factor))
-    return posterior.log_evidence - seen * log_gain, posterior.chi_square / seen
-
-
-def _likeliest_gain(
-    evidence: Callable[[float], tuple[np.ndarray, np.ndarray]], start: float, step: float
-) -> tuple[float, np.ndarray]:
-    """The top of a parabola through three log gains, and the voxels that fit well enough to have a say."""
-    (lower, _), (middle, misfit), (upper, _) = (evidence(start + offset) for offset in (-step, 0, step))
-    trusted = misfit <= 2 * np.median(misfit)
-    slope, bend = (upper - lower)[trusted].sum() / 2, (upper + lower - 2 * middle)[trusted].sum()
-    return start + step * float(np.clip(slope / max(-bend, 1e-9), -5, 5)), trusted

@@ -9,6 +9,7 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.core.parameters import Parameter
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.inference.pooling import pooled
+from mrfviewer.mapping.estimator import score_moments
 from mrfviewer.mapping.fit import Fit
 from mrfviewer.mapping.model import LEVELS, Estimates, Model, Rows
 from mrfviewer.mapping.pair import Pair
@@ -97,8 +98,7 @@ def pool(regions: Sequence[tuple[Fit, np.ndarray]], progress: Progress = silent)
         signals, noise = signals / scales, noise / np.abs(scales)
     mean, sd, scatter = pooled(signals, noise)
     # The voxels' own estimates show a difference that their χ², spread over all samples, would hide.
-    alone = [model.invert(rows)[0] for rows in settled]
-    values, sds = (np.vstack([getattr(each, field)[:, : model.size] for each in alone]) for field in ("mean", "sd"))
+    values, sds = map(np.vstack, zip(*(score_moments(rows, model) for rows in settled), strict=True))
     departures = np.minimum(((values - values.mean(axis=0)) / np.median(sds, axis=0)) ** 2, _FAR**2).mean(axis=0)
     scatter, chance = max(scatter, float(departures.max())), 1 + 5 * np.sqrt(2 / max(len(values) - 1, 1))
     uniform = bool(scatter < max(chance, _LEAST_SCATTER))

@@ -10,6 +10,7 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.core.limits import shape_text
 from mrfviewer.core.volume import Volume
 from mrfviewer.mapping.model import Model, Rows
+from mrfviewer.mapping.noise import noise_ceiling
 from mrfviewer.render.reslice import resample
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Voxels = slice | np.ndarray
 _SAMPLE_VALUES = 2**19
 _SAMPLE_VOXELS = 2048
+_SPREAD_FRAMES = 12
 # What given maps are multiplied by to reach our unit, and the values that tissue then has. No two factors fit.
 _GIVEN_UNITS = {"ADC": ((1, 1e3, 1e6, 1e12), (100, 4000)), "B1": ((1, 1e-2, 1e-3), (0.3, 2.5))}
 
@@ -56,6 +58,9 @@ class Scan(ABC):
             raise InputError(
                 f"{case.series.name} has {self.length} echoes or frames; those left out must be some of them."
             )
+        self.kept = np.flatnonzero(~self.skipped)
+        # A few frames that stand for the whole train.
+        self.spread_frames = self.kept[np.unique(np.linspace(0, len(self.kept) - 1, _SPREAD_FRAMES).astype(int))]
         # The typical voxel's peak signal over its noise SD, once known.
         self.snr = 0.0
         self.notes: list[str] = []
@@ -97,8 +102,8 @@ class Scan(ABC):
         )
         return np.dstack([np.nan_to_num(values), np.where(np.isnan(values), np.inf, 0)]).astype(np.float32)
 
-    def bright_sample(self, brightness: np.ndarray, name: str) -> np.ndarray:
-        """Some of the voxels that are surely tissue, given the `brightness` of all."""
+    def bright_sample(self, table: np.ndarray, brightness: np.ndarray, averaged: int, name: str) -> np.ndarray:
+        """Some of the voxels that are surely tissue. `brightness` is the mean of `averaged` frames of `table`."""
         usable = np.isfinite(brightness) & (brightness > 0) & (True if self.mask is None else self.mask)
         if not usable.any():
             where = "" if self.mask is None else " inside the mask"
@@ -106,6 +111,11 @@ class Scan(ABC):
         values = brightness[usable]
         step = 1 + len(values) // 100_000
         chosen = np.flatnonzero(usable & (brightness >= 0.25 * np.quantile(values[::step], 0.995, method="lower")))
+        if self.mask is None:
+            # So little may be tissue that even the brightest voxels are mostly noise.
+            some = np.flatnonzero(usable)[:: (1 + len(values) // _SAMPLE_VOXELS) | 1]
+            ceiling = noise_ceiling(np.abs(table[some[:, None], self.spread_frames]), averaged)
+            chosen = clear if len(clear := chosen[brightness[chosen] > ceiling]) else chosen
         count = max(200, min(_SAMPLE_VOXELS, _SAMPLE_VALUES // self.length))
         return np.sort(np.random.default_rng(0).choice(chosen, min(count, len(chosen)), replace=False))
 
@@ -166,9 +176,8 @@ def _given_map(name: str, volume: Volume, series: Volume) -> np.ndarray:
     """In the project's unit, with NaN where it has no value."""
     if name not in _GIVEN_UNITS:
         return _on_grid(volume, series, 1).ravel("F")
-    values = _on_grid(replace(volume, data=np.where(volume.data.real > 0, volume.data.real, np.nan)), series, 1).ravel(
-        "F"
-    )
+    positive = replace(volume, data=np.where(volume.data.real > 0, volume.data.real, np.nan))
+    values = _on_grid(positive, series, 1).ravel("F")
     (factors, (low, high)), middle = _GIVEN_UNITS[name], np.nanmedian(values)
     if not (fitting := [factor for factor in factors if low <= factor * middle <= high]):
         raise InputError(f"{volume.name} has a median of {middle:.3g}, which is no {name} in any usual unit.")

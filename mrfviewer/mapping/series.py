@@ -6,7 +6,7 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.core.parallel import chunks
 from mrfviewer.core.protocol import Protocol
 from mrfviewer.core.relaxation import Decay, InversionRecovery
-from mrfviewer.inference.subspace import Frames, Subspace
+from mrfviewer.inference.subspace import LOST_ENERGY, Frames, Subspace
 from mrfviewer.mapping import closed_form, rician
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.estimator import Estimator
@@ -16,21 +16,21 @@ from mrfviewer.mapping.scan import Curve, Scan, Voxels, bridged, chi_square_medi
 
 # With fewer frames than this beyond the subspace's rank, the noise is read from the fit's residual.
 _ENOUGH_SPARE = 6
+# With fewer degrees of freedom in all, a residual can look smooth by chance.
+_STEADY_FREEDOM = 300
 # A residual this many times the background's noise is no noise at all.
 _SUSPECT_RESIDUAL = 6
-_BRIGHTNESS_FRAMES = 12
 
 
 class Series(Scan):
     def __init__(self, case: Case, protocol: Protocol | None) -> None:
         super().__init__(case)
         self.protocol, self._table = protocol, series_table(case.series)
-        kept = np.flatnonzero(~self.skipped)
-        frames = kept[np.unique(np.linspace(0, len(kept) - 1, _BRIGHTNESS_FRAMES).astype(int))]
-        self._brightness = np.zeros(self.size, np.float32)
+        frames, self._brightness = self.spread_frames, np.zeros(self.size, np.float32)
         for frame in frames:
             self._brightness += np.nan_to_num(np.abs(self._table[:, frame]), copy=False, posinf=0) / len(frames)
-        self.sample, self.magnitude = self.bright_sample(self._brightness, case.series.name), is_magnitude(self._table)
+        self.sample = self.bright_sample(self._table, self._brightness, len(frames), case.series.name)
+        self.magnitude = is_magnitude(self._table)
         self._known = Noise(case.noise) if isinstance(case.noise, float | int) else case.noise
         sds = np.asarray(self._known.series if self._known else 1, np.float32)
         self._noise = NoiseMap(np.sqrt(np.mean(np.atleast_1d(sds) ** 2, axis=-1, keepdims=True)), case.series.grid)
@@ -113,30 +113,35 @@ class Series(Scan):
     def calibrate(self, sample: np.ndarray, model: Model, estimator: Estimator) -> Model:
         """The noise is the rough part of the residual, and not the background's, so that it covers artefacts too."""
         frames, floored = self._measured(sample, model)
-        peak = float(np.median(np.nan_to_num(np.abs(frames), posinf=0).max(axis=1)))
+        frames, basis = frames[:, self.kept], self._basis(model)[self.kept]
+        sizes = np.nan_to_num(np.abs(frames), posinf=0)
+        peak = float(np.median(sizes.max(axis=1)))
         if not self._known:
             self._measuring, whole = True, np.isfinite(frames).all(axis=1)
-            plain = whole.mean() > 0.5 and not (self.remedies.spikes or self.skipped.any())
-            if plain and self.length - self._basis(model).shape[1] >= _ENOUGH_SPARE:
-                self._noise_from_roughness(sample[whole], frames[whole], floored, model, 1e-5 * peak)
+            # What compression drops is the model's own error, and would be taken for misfit in a noise-free scan.
+            lost = LOST_ENERGY * (basis.shape[1] < self.length) * np.median(_energy(sizes)) / len(basis)
+            least = max(1e-5 * peak, float(np.sqrt(lost)))
+            if whole.mean() > 0.5 and not self.remedies.spikes and len(basis) - basis.shape[1] >= _ENOUGH_SPARE:
+                self._noise_from_roughness(sample[whole], frames[whole], floored, np.linalg.qr(basis).Q, least)
             else:
-                self._noise_from_fit(sample, model, estimator, peak)
+                self._noise_from_fit(sample, model, estimator, least, peak)
             self._measuring = False
-            self._judge_by_background(sample)
+            self._judge_by_background(sample, least)
         self.record["NoiseSD"], self.snr = self._noise.typical, peak / self._noise.typical
         return model
 
     def _noise_from_roughness(
-        self, sample: np.ndarray, frames: np.ndarray, floored: bool, model: Model, least: float
+        self, sample: np.ndarray, frames: np.ndarray, floored: bool, basis: np.ndarray, least: float
     ) -> None:
-        basis, grid, parts = self._basis(model), self.reference.grid, 1 + np.iscomplexobj(frames)
+        (length, rank), grid, parts = basis.shape, self.reference.grid, 1 + np.iscomplexobj(frames)
         smooth = frames @ basis.conj() @ basis.T
         residuals = frames - (smooth if parts == 2 else smooth.real)
-        freedom = parts * (self.length - basis.shape[1])
+        freedom = parts * (length - rank)
         whole = _energy(residuals) / freedom / chi_square_median(freedom)
-        rough = _energy(np.diff(residuals, 2)) / (6 * parts * (self.length - 2)) / chi_square_median(freedom / 2)
+        rough = _energy(np.diff(residuals, 2)) / (6 * parts * (length - 2)) / chi_square_median(freedom / 2)
         # A smooth residual is misfit. The whole one is the steadier measure where the two agree.
-        variances = np.maximum(rough if np.median(rough) < 0.6 * np.median(whole) else whole, least**2)
+        misfits = np.median(rough) < 0.6 * np.median(whole) and freedom * len(frames) > _STEADY_FREEDOM
+        variances = np.maximum(rough if misfits else whole, least**2)
         sds = np.sqrt(variances)
         for _ in range(2 * floored):
             sds = np.sqrt(variances / rician.variance(smooth.real / np.median(sds)).mean(axis=1))
@@ -145,9 +150,11 @@ class Series(Scan):
         pattern = noise_pattern(sample, sds * (not follows_signal), grid)
         self._noise = NoiseMap(pattern * np.median(sds[:, None] / NoiseMap(pattern, grid).at(sample)), grid)
 
-    def _noise_from_fit(self, sample: np.ndarray, model: Model, estimator: Estimator, peak: float) -> None:
+    def _noise_from_fit(
+        self, sample: np.ndarray, model: Model, estimator: Estimator, least: float, peak: float
+    ) -> None:
         """By bisection, the noise at which the median voxel's χ² is as expected."""
-        low, high = np.log([1e-5 * peak, peak])
+        low, high = np.log([least, peak])
         for _ in range(10):
             middle = (low + high) / 2
             self._noise = NoiseMap(np.exp(middle), self.reference.grid)
@@ -158,7 +165,7 @@ class Series(Scan):
             too_low = np.median((chi_square + rows.outside) / freedom / chi_square_median(freedom)) > 1
             low, high = (middle, high) if too_low else (low, middle)
 
-    def _judge_by_background(self, sample: np.ndarray) -> None:
+    def _judge_by_background(self, sample: np.ndarray, least_noise: float) -> None:
         """Where there is a background, faint tissue is told from it by its own noise; and a wrong protocol shows."""
         some = np.arange(0, self.size, (1 + self.size // len(sample)) | 1)
         levels = self._brightness[some][self._brightness[some] > 0]
@@ -172,7 +179,7 @@ class Series(Scan):
         self.warnings = [
             f"The residual is {self._noise.typical / floor:.0f} times the background's noise. The intervals allow for "
             "it, but check the protocol and B1, and look for motion, before reading these maps."
-        ] * bool(self._noise.typical > _SUSPECT_RESIDUAL * floor)
+        ] * bool(self._noise.typical > _SUSPECT_RESIDUAL * max(floor, least_noise))
 
     def curve(self, rows: Rows, model: Model, fitted: np.ndarray, fitted_sd: np.ndarray) -> Curve:
         (measured,), floored = self._measured(rows.voxels, model)
@@ -209,7 +216,7 @@ class Series(Scan):
         return {name: estimate(np.where(np.isfinite(frames), frames, np.nan), known[0][~self.skipped])}
 
     def guide(self) -> np.ndarray:
-        return self.anatomy() * np.float32(np.sqrt(min(self.length, _BRIGHTNESS_FRAMES)) / self._noise.typical)
+        return self.anatomy() * np.float32(np.sqrt(len(self.spread_frames)) / self._noise.typical)
 
     def anatomy(self) -> np.ndarray:
         return self._brightness.reshape(self.reference.grid, order="F")

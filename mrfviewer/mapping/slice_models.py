@@ -28,7 +28,8 @@ class SliceModels:
     ) -> None:
         self._case, self._scan, slices = case, scan, case.series.grid[2]
         self._protocols = [protocol] * slices
-        if protocol and (case.source is None or isinstance(case.source, Protocol)):
+        simulated = not isinstance(case.source, Dictionary | Model)
+        if protocol and simulated:
             protocol = _ranging_over(protocol, scan.given)
             self._protocols = [protocol.for_slice(index) for index in range(slices)]
         self._area = scan.size // slices
@@ -41,7 +42,9 @@ class SliceModels:
             return scan.calibrate(self.sample, model, estimator)
 
         if case.remedies.simulations:
-            if len(self._runs) > 1 or not middle or not (case.source is None or isinstance(case.source, Protocol)):
+            if not (middle and simulated):
+                raise InputError("Simulating where the scan lies takes a protocol, not a dictionary or a model.")
+            if len(self._runs) > 1:
                 raise InputError(
                     "Only a protocol whose slices share their timing can be simulated where the scan lies."
                 )

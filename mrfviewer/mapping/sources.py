@@ -45,7 +45,8 @@ def model_for(case: Case, protocol: Protocol | None, magnitude: bool, snr: float
     if isinstance(source, Model):
         _check_model(source, case, magnitude)
         return source
-    recipe = _recipe(case, magnitude, snr_step(snr))
+    # Beyond the last step but one, a ratio's noise is less than its simulation's own error.
+    recipe = _recipe(case, magnitude, snr_step(min(snr, SNR_STEPS[-2]) if case.pre else snr))
     inputs: list[object] = [recipe, bool(case.pre), case.basis]
     if isinstance(source, Dictionary):
         inputs += vars(source).values()
@@ -126,7 +127,8 @@ def _check_model(model: Model, case: Case, magnitude: bool) -> None:
     name = case.series.name
     if case.pre and not model.ratio:
         raise InputError("The model was not trained on post/pre ratios; train it with --ratio.")
-    if magnitude and not model.magnitude and model.expansion is None:
+    coefficients = model.expansion is not None and model.samples == series_length(case.series)
+    if magnitude and not (model.magnitude or coefficients):
         raise InputError(f"{name} holds magnitudes, but the model expects phase; train it with --magnitude.")
     if case.free_scale not in (None, bool(model.gllim.free_scale)):
         raise InputError("A model keeps the --scale that it was trained with; train it again to change that.")
