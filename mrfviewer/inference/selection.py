@@ -13,7 +13,8 @@ from mrfviewer.inference.training import Covariance
 _BUDGET = 2e10
 # Doubling stops when no parameter's error falls by this share.
 _WORTHWHILE = 0.03
-_COPIES = 6
+_COPIES = 8
+_SMALL_DICTIONARY = 2**14
 _ENTRIES_PER_COMPONENT = 64
 
 
@@ -40,7 +41,7 @@ class Trial(NamedTuple):
     def sized(self, entries: int, samples: int) -> Choice:
         """The best structure of Σ, and then as many components as are worth their cost."""
         size = self.truth.shape[1]
-        most = max(1, min(MAX_COMPONENTS, entries // (4 * size + 4)))
+        most = max(1, min(MAX_COMPONENTS, entries // (3 * size + 2)))
         first = min(most, 24 if size == 1 else 96)
         tried = {each: self._errors(each) for each in (Choice(first, kind) for kind in get_args(Covariance))}
         # The first structure is the most general, and gains most from more components, so it wins a near tie.
@@ -55,7 +56,7 @@ class Trial(NamedTuple):
                 break
             best, error = larger, following
         # A small dictionary cannot fill more components, but several tilings of it make up for each other's faults.
-        if entries < 2 * best.entries and _COPIES * best.components <= MAX_COMPONENTS // 2:
+        if entries < _SMALL_DICTIONARY and _COPIES * best.components <= MAX_COMPONENTS:
             averaged = best._replace(copies=_COPIES)
             return averaged if (error - self._errors(averaged)).mean() > _WORTHWHILE / 3 else best
         return best
