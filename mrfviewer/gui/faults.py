@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 def report(window: "MainWindow", kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
     """For `sys.excepthook`, without which PyQt aborts on an exception that escapes a slot."""
+    # The signal brings an error from any thread to the window's.
+    window.faulted.emit(error)
+
+
+def show_fault(window: "MainWindow", error: BaseException) -> None:
     if isinstance(error, InputError):
         window.complain(str(error))
         return
@@ -31,7 +36,7 @@ def report(window: "MainWindow", kind: type[BaseException], error: BaseException
         with log.open("a", encoding="utf-8") as file:
             file.write(log_entry(error))
     window.complain(
-        f"Something went wrong, but your work is kept.\n\n{kind.__name__}: {str(error)[:300]}\n\n"
+        f"Something went wrong, but your work is kept.\n\n{type(error).__name__}: {str(error)[:300]}\n\n"
         f"To report it, send {log}, which names no patient and none of your files."
     )
     window.maps.keeper.autosave_now()

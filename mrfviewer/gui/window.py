@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from PyQt6.QtCore import QSize, Qt
+from PyQt6.QtCore import QSize, Qt, pyqtSignal
 from PyQt6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
 from PyQt6.QtWidgets import (
     QMainWindow,
@@ -24,6 +24,7 @@ from mrfviewer import __version__
 from mrfviewer.gui.actions import Action
 from mrfviewer.gui.collector import Collector
 from mrfviewer.gui.dialogs import show_shortcuts, tell
+from mrfviewer.gui.faults import show_fault
 from mrfviewer.gui.jobs import Jobs
 from mrfviewer.gui.maps.panel import MapsPanel
 from mrfviewer.gui.theme import label
@@ -41,6 +42,8 @@ _ROOMY = QSize(1680, 1000)
 
 
 class MainWindow(QMainWindow):
+    faulted = pyqtSignal(object)
+
     def __init__(self) -> None:
         super().__init__()
         self.setWindowTitle("mrfviewer[*]")
@@ -68,6 +71,7 @@ class MainWindow(QMainWindow):
         self.maps.session.opened.connect(self._status.clear)
         for lane in (self.jobs.long, self.jobs.quick):
             lane.failed.connect(self.complain)
+        self.faulted.connect(lambda error: show_fault(self, error))
         self.resize(_ROOMY)
 
     def show_whole(self) -> None:

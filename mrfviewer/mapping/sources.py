@@ -96,14 +96,13 @@ def prepare_simulator(protocol: Protocol | None, progress: Progress) -> None:
 
     def walk() -> dict[str, np.ndarray]:
         make_dictionary(protocol.changed(ranges={}), 1, progress)
-        return {str(node): series for node, series in known.items()}
+        return {str(node): series for node, series in known.copy().items()}
 
-    if not known:
-        inputs: list[object] = [protocol.model_dump_json(exclude={"ranges"})]
-        stored = cached(
-            "walks", inputs, walk, lambda arrays, path: write_npz(path, 1, arrays), lambda path: read_npz(path, "walks")
-        )
-        known.update({int(node): series for node, series in stored.items() if node != "format_version"})
+    inputs: list[object] = [protocol.model_dump_json(exclude={"ranges"})]
+    stored = cached(
+        "walks", inputs, walk, lambda arrays, path: write_npz(path, 1, arrays), lambda path: read_npz(path, "walks")
+    )
+    known.update({int(node): series for node, series in stored.items() if node != "format_version"})
 
 
 def _recipe(case: Case, magnitude: bool, snr: float) -> Recipe:

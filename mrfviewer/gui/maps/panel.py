@@ -148,7 +148,7 @@ class MapsPanel(QWidget):
             lone = "is a single 3-D image, shown as it is. A fit needs a series of echoes or frames."
             series = "is not fitted yet. Drop its pre-contrast scan, a protocol or a dictionary, or see the Fit menu."
             lines.append(f"{volume.name} {series if volume.data.ndim > 3 else lone}")
-        self.banner.setText("\n".join(lines))
+        self.banner.setText("\n".join(dict.fromkeys(lines)))
         self.banner.setVisible(bool(lines))
 
 

@@ -146,6 +146,14 @@ def test_an_unexpected_error_is_shown_and_logged_without_identifiers(fitted, dec
     assert list((tmp_path / "state" / "recovery").glob("*.mrfw"))
 
 
+def test_an_error_on_another_thread_is_shown_by_the_window(user, qtbot):
+    thread = threading.Thread(target=report, args=(user.window, KeyError, KeyError("elsewhere"), None))
+    thread.start()
+    thread.join()
+    assert not user.told
+    qtbot.waitUntil(lambda: any("work is kept" in each for each in user.told))
+
+
 def test_random_actions(user, tmp_path):
     wear = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "wear.py"))
     user.watcher.stop()
