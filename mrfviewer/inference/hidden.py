@@ -16,13 +16,13 @@ _CORRELATIONS = (0.2, 0.4, 0.6, 0.8)
 
 
 def hidden_factors(
-    components: Components, parameters: np.ndarray, signals: np.ndarray, samples: int
+    components: Components, parameters: np.ndarray, signals: np.ndarray, noise: np.ndarray
 ) -> tuple[Components, np.ndarray]:
     """The components with what is left of Σ, and the factors (K, D, J) of the structure with the least BIC.
 
-    Only the first `samples` of the signals take part. J is 0 if a diagonal Σ is best.
+    Only the leading samples, for which `noise` has an SD, take part. J is 0 if a diagonal Σ is best.
     """
-    labels, count = components.nearest(parameters), len(components.weights)
+    labels, count, samples = components.nearest(parameters), len(components.weights), len(noise)
     order = np.argsort(labels, kind="stable")
     members = np.split(order, np.searchsorted(labels[order], np.arange(1, count)))
     sizes = np.array([len(each) for each in members])
@@ -30,11 +30,12 @@ def hidden_factors(
         signals[each, :samples] - parameters[each] @ slopes[:samples].T - offsets[:samples]
         for each, slopes, offsets in zip(members, components.slopes, components.offsets, strict=True)
     )
-    # A few entries' worth of the diagonal keeps a small component's covariance of full rank.
-    spreads = (
-        np.array([each.T @ each for each in residuals]) + 2 * np.eye(samples) * components.variances[:, None, :samples]
-    )
-    spreads /= sizes[:, None, None] + 2
+    # A component with too few entries for a covariance falls back on its diagonal.
+    borrowed = (2 * np.exp(-sizes / samples))[:, None, None]
+    spreads = np.array([each.T @ each for each in residuals])
+    spreads += borrowed * np.eye(samples) * components.variances[:, None, :samples]
+    # What is lost in a scan's noise is not worth a dimension.
+    spreads = spreads / (sizes[:, None, None] + borrowed) + np.diag(noise**2)
 
     def bic(factors: np.ndarray) -> float:
         model = factors @ factors.mT + np.eye(samples) * _left(spreads, factors)[:, None]
@@ -43,7 +44,7 @@ def hidden_factors(
 
     factors = min(_candidates(spreads, sizes), key=bic)
     variances = components.variances.copy()
-    variances[:, :samples] = _left(spreads, factors)
+    variances[:, :samples] = np.maximum(_left(spreads, factors) - noise**2, 0.01 * noise**2)
     return replace(components, variances=variances), np.pad(factors, [(0, 0), (0, signals.shape[1] - samples), (0, 0)])
 
 

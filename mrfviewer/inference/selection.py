@@ -41,7 +41,7 @@ class Trial(NamedTuple):
     def sized(self, entries: int, samples: int) -> Choice:
         """The best structure of Σ, and then as many components as are worth their cost."""
         size = self.truth.shape[1]
-        most = max(1, min(MAX_COMPONENTS, entries // (3 * size + 2)))
+        most = max(1, min(MAX_COMPONENTS, entries // max(8, 3 * size + 2)))
         first = min(most, 24 if size == 1 else 96)
         tried = {each: self._errors(each) for each in (Choice(first, kind) for kind in get_args(Covariance))}
         # The first structure is the most general, and gains most from more components, so it wins a near tie.

@@ -151,7 +151,10 @@ class _Trainer:
         factors = np.zeros((*gllim.components.offsets.shape, 0))
         if hidden and gllim.warp:
             parts, factors = hidden_factors(
-                gllim.components, gllim.warp.to_scores(parameters), table, len(self._noise) - len(self.recipe.given)
+                gllim.components,
+                gllim.warp.to_scores(parameters),
+                table,
+                self._noise[: len(self._noise) - len(self.recipe.given)],
             )
             gllim = replace(gllim, components=parts)
         return gllim, factors, Atlas.of(self._completed(gllim, factors, 1).components, gllim.size, self.scale)
@@ -165,7 +168,7 @@ class _Trainer:
         if self.scale:
             parts, warp = with_free_scale(parts, warp, self.scale)
         if factors.size:
-            parts = parts.with_latent(factors[:, : len(self._noise)], np.sqrt(inflation))
+            parts = parts.with_latent(factors[:, : len(self._noise)], np.sqrt(max(inflation, 1)))
         return replace(gllim, components=parts, warp=warp, free_scale=self.scale)
 
     def gllim(self, choice: Choice, entries: int) -> Gllim:

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
@@ -55,20 +56,23 @@ class Wear:
         watcher = QTimer()
         watcher.timeout.connect(self._reply)
         watcher.start(2)
-        with patch.multiple(
-            QFileDialog,
-            getOpenFileName=lambda *_: (str(self.random.choice(self.files)), ""),
-            getOpenFileNames=lambda *_: ([str(each) for each in self.random.sample(self.files, 2)], ""),
-            getSaveFileName=lambda parent, title, name, kinds: (str(self.folder / name), ""),
-            getExistingDirectory=lambda *_: str(self.folder / "maps"),
+        with (
+            ExitStack() as ending,
+            patch.multiple(
+                QFileDialog,
+                getOpenFileName=lambda *_: (str(self.random.choice(self.files)), ""),
+                getOpenFileNames=lambda *_: ([str(each) for each in self.random.sample(self.files, 2)], ""),
+                getSaveFileName=lambda parent, title, name, kinds: (str(self.folder / name), ""),
+                getExistingDirectory=lambda *_: str(self.folder / "maps"),
+            ),
         ):
+            ending.callback(watcher.stop)
             for action in self.random.choices(list(weights), list(weights.values()), k=count):
                 self.counts[action.__name__] += 1
                 action()
                 QTest.qWait(self.random.choice([0, 0, 1, 10]))
                 QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
             self.check()
-        watcher.stop()
         return self.counts
 
     def open(self):
@@ -139,7 +143,7 @@ class Wear:
                 assert any(layer.values is scan.fit.maps["T2"] for layer in reading.layers)
         if inspector.shown:
             fit = [scan.fit for scan in reading.scans if scan.fit][inspector.tabs.currentIndex()]
-            assert inspector.shown.inspection.model is fit.model
+            assert inspector.shown.inspection.model is fit.inspect(inspector.shown.voxel).model
             assert inspector.shown.voxel == fit.maps.reference.voxel_at(session.scene.world_mm(session.scene.cursor))
 
     def _point(self):

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import qmc
 
 from mrfviewer import InputError, fit_scan, load_protocol
 from mrfviewer.core.dictionary import Dictionary
@@ -58,11 +59,13 @@ def test_hidden_variation(blocks):
     def noisy(theta):
         return signals(theta) + 0.01 * RANDOM.standard_normal((len(theta), 16), np.float32)
 
-    entries, truth = dictionary(noisy), RANDOM.uniform(0.1, 1, (3000, 2))
+    entries, truth = dictionary(signals), RANDOM.uniform(0.1, 1, (3000, 2))
     models = [train_model(entries, Recipe(False, components=24, hidden_variation=each)) for each in (True, False)]
     hybrid, diagonal = (score(noisy(truth), truth, each) for each in models)
     assert hybrid[0] < 0.9 * diagonal[0] and 0.85 <= hybrid[1] <= 0.95
-    assert len(shapes) <= models[0].gllim.components.centres.shape[1] - 2 <= len(shapes) + 1
+    # Without noise to hide it, the curvature that the planes miss takes up dimensions too.
+    model = train_model(dictionary(noisy), Recipe(False, components=24, hidden_variation=True))
+    assert len(shapes) <= model.gllim.components.centres.shape[1] - 2 <= len(shapes) + 1
 
 
 def test_focused_simulations_match_twice_as_many():
@@ -78,7 +81,8 @@ def test_focused_simulations_match_twice_as_many():
 
 
 def test_two_solutions_are_flagged_and_named():
-    theta = RANDOM.uniform(-1, 1, (6000, 1))
+    # The entries' density is the prior, so the two solutions weigh the same only if they are evenly spread.
+    theta = 2 * qmc.Sobol(1, rng=0).random_base2(13) - 1
     entries = Dictionary((np.cos(3 * theta * TIMES) - 0.2).astype(np.float32), theta, ("a",), ("",))
     observed = np.cos(3 * np.tile([[0.25], [0.0]], (100, 1)) * TIMES) - 0.2 + 0.005 * RANDOM.normal(size=(200, 16))
     fit = Fit(Case(column(observed), source=entries, free_scale=False, noise=0.005))

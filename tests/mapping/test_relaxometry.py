@@ -59,11 +59,13 @@ def test_the_kidney(data):
     protocol = make_protocol(
         {"sequence": "inversion_recovery", "inversion_ms": list(range(100, 1801, 100)), "slice_delay_ms": 53.7}
     )
-    maps, region = (
-        fit_scan(data / "relaxometry" / "ir_kidney" / "00901__.nii.gz", source=protocol),
-        np.s_[37:55, 65:85, :2],
-    )
-    assert maps["T1"][region].mean() == pytest.approx(1026, rel=0.03)
+    scan, region = load_volume(data / "relaxometry" / "ir_kidney" / "00901__.nii.gz"), np.s_[37:55, 65:85, :2]
+    everywhere = fit_scan(scan, source=protocol, mask=replace(scan, data=np.ones(scan.grid, np.float32)))
+    assert everywhere["T1"][region].mean() == pytest.approx(1026, rel=0.03)
+    # Without a mask, the region's few voxels at the level of the noise count as background.
+    maps = fit_scan(scan, source=protocol)
+    assert np.isfinite(maps["T1"][region]).mean() >= 0.95
+    assert np.nanmean(maps["T1"][region]) == pytest.approx(1026, rel=0.03)
     # The closed form leaves the inversion's efficiency free.
     assert np.nanmedian(maps["T1", "closedform"][region]) == pytest.approx(1285, rel=0.1)
 
