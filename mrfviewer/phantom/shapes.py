@@ -5,8 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 
-Triple = tuple[float, float, float]
-
 
 def column(values: Sequence[float]) -> np.ndarray:
     return np.array(values, np.float32)[:, None]
