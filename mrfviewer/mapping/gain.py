@@ -16,7 +16,7 @@ _FEW_VOXELS, _LEAST_POPULATION = 520, 50
 # Variances of scores over a scan: under the prior, below which it is narrower than that, and of a single tissue.
 _PRIOR_VARIANCE, _NARROWER, _ONE_TISSUE = 1.05, 0.85, 0.008
 # Where all voxels are alike, an unusual StO2 cannot be told from a gain of about this much.
-_ONE_TISSUE_SD = 0.015
+_ONE_TISSUE_SD = 0.04
 
 
 class Gain(NamedTuple):
