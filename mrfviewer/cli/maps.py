@@ -18,6 +18,7 @@ from mrfviewer.cli.options import (
     Names,
     Output,
     Parameters,
+    PreFile,
     ProtocolFile,
     ScaleOption,
     Settings,
@@ -54,7 +55,7 @@ def fit(
         Path, typer.Argument(metavar="SERIES", help="The series; of a vascular pair, the one after contrast.")
     ],
     output: Folder,
-    pre: Annotated[Path | None, option("The series before contrast.", metavar="FILE")] = None,
+    pre: PreFile = None,
     protocol: ProtocolFile = None,
     dictionary: DictionaryFile = None,
     model: ModelFile = None,

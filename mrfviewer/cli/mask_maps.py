@@ -11,6 +11,7 @@ from mrfviewer.cli.options import (
     DictionaryFile,
     Folder,
     ModelFile,
+    PreFile,
     ProtocolFile,
     Settings,
     assignments_from,
@@ -34,7 +35,7 @@ def mask_maps(
         Path, typer.Argument(metavar="SERIES", help="A fully sampled series; of a pair, the one after contrast.")
     ],
     output: Folder,
-    pre: Annotated[Path | None, option("The series before contrast.", metavar="FILE")] = None,
+    pre: PreFile = None,
     protocol: ProtocolFile = None,
     dictionary: DictionaryFile = None,
     model: ModelFile = None,

@@ -35,6 +35,7 @@ Settings = Annotated[
 ScaleOption = Annotated[
     Scale | None, option("Whether each voxel has an unknown scale. [default: free, but fixed for ratios]")
 ]
+PreFile = Annotated[Path | None, option("The series before contrast.", metavar="FILE")]
 ProtocolFile = Annotated[Path | None, option("A protocol file, or a sequence's name.", metavar="TOML")]
 DictionaryFile = Annotated[Path | None, option("A dictionary, .npz or .mat.", metavar="FILE")]
 ModelFile = Annotated[Path | None, option("A model from `train`.", metavar="FILE")]
