@@ -8,13 +8,13 @@ from pydantic import model_validator
 from mrfviewer.core.progress import Progress
 from mrfviewer.sequences.protocol import (
     Milliseconds,
-    Protocol,
     Schedule,
     Tissues,
 )
+from mrfviewer.sequences.relaxometry import Relaxometry
 
 
-class Decay(Protocol):
+class Decay(Relaxometry):
     """Its one parameter is the time constant."""
 
     # Empty until a scan's sidecar supplies them.
@@ -24,7 +24,7 @@ class Decay(Protocol):
     def sample_count(self) -> int:
         return len(self.echo_times_ms)
 
-    def simulate(self, values: Tissues, progress: Progress) -> np.ndarray:
+    def tissue_signals(self, values: Tissues, progress: Progress) -> np.ndarray:
         """The echoes' magnitudes (M, D), float32."""
         (name,) = self.default_ranges
         return np.exp(np.outer(-1 / values[name], self.echo_times_ms), dtype=np.float32)

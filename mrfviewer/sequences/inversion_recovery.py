@@ -11,13 +11,13 @@ from mrfviewer.sequences.protocol import (
     TIME_BOUNDS_MS,
     Milliseconds,
     Positive,
-    Protocol,
     Schedule,
     Tissues,
 )
+from mrfviewer.sequences.relaxometry import Relaxometry
 
 
-class InversionRecovery(Protocol):
+class InversionRecovery(Relaxometry):
     """One image at each of `inversion_ms`. Without `tr_ms`, recovery between inversions is complete."""
 
     title: ClassVar = "Inversion recovery"
@@ -35,7 +35,7 @@ class InversionRecovery(Protocol):
     def sample_count(self) -> int:
         return len(self.inversion_ms)
 
-    def simulate(self, values: Tissues, progress: Progress) -> np.ndarray:
+    def tissue_signals(self, values: Tissues, progress: Progress) -> np.ndarray:
         """Signed Mz (M, D), float32. With a TR, each readout is taken to saturate Mz."""
         rates = -1 / values["T1"][:, None]
         signals = 1 - (1 + self.inversion_efficiency) * np.exp(rates * self.inversion_ms)

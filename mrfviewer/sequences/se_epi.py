@@ -19,7 +19,7 @@ class SpinEchoEpi(Train):
     sequence: str = "se_epi"
     refocus_deg: Schedule[Flip] = (180.0,)
 
-    def simulate(self, values: Tissues, progress: Progress) -> np.ndarray:
+    def tissue_signals(self, values: Tissues, progress: Progress) -> np.ndarray:
         """The echoes' magnitudes (M, D), float32."""
         count = len(values["T1"])
         b1 = values.get("B1", np.full(count, self.b1))

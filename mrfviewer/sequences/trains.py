@@ -11,17 +11,17 @@ from mrfviewer.sequences.protocol import (
     T2_RANGE_MS,
     TIME_BOUNDS_MS,
     Milliseconds,
-    Protocol,
     Schedule,
     Tissues,
 )
+from mrfviewer.sequences.relaxometry import Relaxometry
 
 Flip = Annotated[float, Field(ge=-360, le=360)]
 B1_BOUNDS = 0.0, 3.0
 DF_BOUNDS_HZ = -5000.0, 5000.0
 
 
-class Train(Protocol):
+class Train(Relaxometry):
     """`b1` scales every flip angle, unless B1 is estimated."""
 
     default_ranges: ClassVar = {"T1": T1_RANGE_MS, "T2": T2_RANGE_MS}
@@ -80,7 +80,7 @@ class GradientEchoTrain(Train):
     def pulse_phases_deg(self) -> np.ndarray:
         return self.per_sample("rf_phase_deg") if self.rf_phase_deg else np.zeros(self.sample_count)
 
-    def simulate(self, values: Tissues, progress: Progress) -> np.ndarray:
+    def tissue_signals(self, values: Tissues, progress: Progress) -> np.ndarray:
         """The echoes (M, D), complex64."""
         from mrfviewer.sequences.simulators.epg import Pulses, simulate_train
 
