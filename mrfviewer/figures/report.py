@@ -12,6 +12,7 @@ from mrfviewer.figures.canvas import paint_scene
 from mrfviewer.figures.drawing import LEFT, RIGHT, write
 from mrfviewer.figures.pages import NOTICE, page, snug_height
 from mrfviewer.figures.scene import Scene
+from mrfviewer.regions.sentences import ratio_text, sentence
 from mrfviewer.regions.statistics import AT_EDGE, Statistics
 from mrfviewer.render.palette import region_colour
 from mrfviewer.render.text import number, symbol
@@ -19,23 +20,26 @@ from mrfviewer.results.maps import NOT_DETERMINED
 
 # A4, at 96 units to the inch.
 _WIDTH, _HEIGHT, _MARGIN, _LINE = 794, 1123, 44, 16
+_MOST_SENTENCES = 4
 _INK, _FAINT = "#15181d", "#5c6570"
 
 # Each column's heading, its width on paper, and what it means.
 COLUMNS = (
-    ("Region", 100, "The region, and its colour in the pictures."),
-    ("Volume", 62, "The whole region's volume."),
-    ("Map", 66, "The map and its unit."),
+    ("Region", 78, "The region, and its colour in the pictures."),
+    ("Volume", 52, "The whole region's volume."),
+    ("Map", 50, "The map and its unit."),
     (
-        "Median (IQR)",
-        118,
-        "Over the voxels where it is determined, poor fits included: dropping them would bias tumours.",
+        "Median (90 %)",
+        92,
+        "With the interval that holds the true median nine times in ten: noise, tissue and the dose are in it. "
+        "Poor fits are included, since dropping them would bias tumours.",
     ),
-    ("Mean", 42, "Over the voxels where it is determined."),
-    ("Ratio", 38, "The median over that of the reference region."),
-    ("Good fits", 80, "The median without the poor fits, and the share of voxels that this leaves."),
-    ("SD / prior", 62, "Posterior SD over prior SD. Near 1 the scan adds nothing."),
-    ("Remarks", 136, "Voxels where the map is not determined are left out of the figures."),
+    ("Quartiles", 58, "How the voxels differ: half of them lie between these."),
+    ("Mean (90 %)", 92, "Over the voxels where the map is determined, with its interval."),
+    ("Ratio (90 %)", 96, "The median over that of the reference region, with its interval. The dose cancels."),
+    ("Good fits", 60, "The median without the poor fits, and the share of voxels that this leaves."),
+    ("SD/prior", 46, "Posterior SD over prior SD. Near 1 the scan adds nothing."),
+    ("Remarks", 82, "Voxels where the map is not determined are left out of the figures."),
 )
 
 
@@ -49,11 +53,12 @@ def cells(row: Statistics) -> list[str]:
 def _figures(row: Statistics) -> list[str]:
     # The few determined voxels of a region that is not would read as its value.
     if row.verdict == NOT_DETERMINED or not isfinite(row.median):
-        return ["–" if row.fitted_voxels else "not fitted", "–", "–", "–"]
+        return ["–" if row.fitted_voxels else "not fitted", "–", "–", "–", "–"]
     return [
-        f"{number(row.median)} ({number(row.q1)}–{number(row.q3)})",
-        number(row.mean),
-        number(row.ratio_to_reference),
+        row.figures.median.text(),
+        f"{number(row.q1)}–{number(row.q3)}",
+        row.figures.mean.text(),
+        ratio_text(row.figures.ratio),
         f"{number(row.filtered_median)} ({1 - row.flagged_share:.0%})" if isfinite(row.filtered_median) else "–",
     ]
 
@@ -64,7 +69,7 @@ def _remarks(row: Statistics) -> str:
     if not row.undetermined_voxels:
         return "at the range's edge" if row.verdict == AT_EDGE else ""
     left_out = f"{row.undetermined_voxels:,} left out"
-    return f"at edge; {left_out}" if row.verdict == AT_EDGE else f"{left_out} of {row.fitted_voxels:,}"
+    return f"at edge; {left_out}" if row.verdict == AT_EDGE else left_out
 
 
 def save_report(scene: Scene, rows: Sequence[Statistics], remarks: Sequence[str], path: Path) -> None:
@@ -79,13 +84,19 @@ def save_report(scene: Scene, rows: Sequence[Statistics], remarks: Sequence[str]
         paint_scene(painter, scene, picture, cursor=False)
 
         foot = QRectF(_MARGIN, 0, width, _HEIGHT - _MARGIN)
+        pictured = {layer.key for layer in scene.visible}
+        compared = [sentence(row) for row in rows if row.parameter in pictured and row.figures.ratio.sd > 0]
         words = "\n".join(
-            [*remarks, f"Made by mrfviewer {__version__}. Grey in a map means that the scan says little there."]
+            [
+                *compared[:_MOST_SENTENCES],
+                *remarks,
+                f"Made by mrfviewer {__version__}. Grey in a map means that the scan says little there.",
+            ]
         )
         write(painter, foot, "", _FAINT, size=10)
         foot = painter.drawText(foot, Qt.AlignmentFlag.AlignBottom | Qt.TextFlag.TextWordWrap, words)
         if rows:
-            _table(painter, rows, {layer.key for layer in scene.visible}, picture.bottom() + 14, foot.top() - 8)
+            _table(painter, rows, pictured, picture.bottom() + 14, foot.top() - 8)
 
 
 def _table(painter: QPainter, all_rows: Sequence[Statistics], pictured: set[str], top: float, bottom: float) -> None:
@@ -94,7 +105,7 @@ def _table(painter: QPainter, all_rows: Sequence[Statistics], pictured: set[str]
     def line(index: int, texts: Sequence[str], colour: str, bold: bool = False) -> None:
         x = _MARGIN + 10
         for text, (_, width, _) in zip(texts, COLUMNS, strict=False):
-            write(painter, QRectF(x, top + index * _LINE, width - 4, _LINE), text, colour, size=10, bold=bold)
+            write(painter, QRectF(x, top + index * _LINE, width - 4, _LINE), text, colour, size=9, bold=bold)
             x += width
 
     room = int((bottom - top) / _LINE) - 2

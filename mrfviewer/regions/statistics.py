@@ -1,21 +1,34 @@
 """What each map holds in each region, and the table of it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from math import nan
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mrfviewer.core.parameters import Parameter
 from mrfviewer.io.tables import write_table
+from mrfviewer.regions.errors import MapErrors, Voxels
+from mrfviewer.regions.intervals import Figure, difference, ratio
 from mrfviewer.regions.labels import Regions
+from mrfviewer.regions.sample import Sample
 from mrfviewer.results.maps import NOT_DETERMINED, POOR_FIT, UNDETERMINED_SD_RATIO, Maps
 
 AT_EDGE = "leans on the edge of its range"
 # Fewer determined voxels than this share of a region are its outliers, and do not describe it.
 _LEAST_DETERMINED = 0.1
+
+
+@dataclass(frozen=True)
+class Figures:
+    """With their intervals. `ratio` and `difference` set the median against the reference region's."""
+
+    median: Figure = field(default_factory=Figure)
+    mean: Figure = field(default_factory=Figure)
+    ratio: Figure = field(default_factory=Figure)
+    difference: Figure = field(default_factory=Figure)
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,9 @@ class Statistics:
     edge_share: float = nan
     settings: str = ""
     warnings: str = ""
+    figures: Figures = field(default_factory=Figures)
+    # The name of the reference region.
+    reference: str = ""
 
     @property
     def verdict(self) -> str:
@@ -55,13 +71,39 @@ class Statistics:
         return AT_EDGE if self.edge_share >= 0.25 else ""
 
 
+# Each column of an interval's end, or of a figure that has no field of its own, and where it is in `Figures`.
+_FIGURE_COLUMNS = {
+    "median_p05": "median.low",
+    "median_p95": "median.high",
+    "ratio_p05": "ratio.low",
+    "ratio_p95": "ratio.high",
+    "mean_p05": "mean.low",
+    "mean_p95": "mean.high",
+    "difference_to_reference": "difference.value",
+    "difference_p05": "difference.low",
+    "difference_p95": "difference.high",
+}
 # Columns are only ever added at the end.
 _AFTER_VERDICT = ("undetermined_voxels", "edge_share", "settings", "warnings")
-COLUMNS = (*(each.name for each in fields(Statistics) if each.name not in _AFTER_VERDICT), "verdict", *_AFTER_VERDICT)
+_FIRST = tuple(each.name for each in fields(Statistics) if each.name not in (*_AFTER_VERDICT, "figures", "reference"))
+COLUMNS = (*_FIRST, "verdict", *_AFTER_VERDICT, *_FIGURE_COLUMNS)
+_cells = attrgetter(*(f"figures.{_FIGURE_COLUMNS[name]}" if name in _FIGURE_COLUMNS else name for name in COLUMNS))
+
+
+class Measured(NamedTuple):
+    """A row, and the voxels that its figures describe, which can be asked for more."""
+
+    row: Statistics
+    sample: Sample | None = None
 
 
 def region_statistics(maps: Maps, regions: Regions, reference: int | None = None) -> list[Statistics]:
     """A row for each region that holds a voxel and each parameter. `reference` is a label."""
+    return [each.row for each in measure(maps, regions, reference)]
+
+
+def measure(maps: Maps, regions: Regions, reference: int | None = None) -> list[Measured]:
+    """The rows of `region_statistics`, each with its sample."""
     # One pass over the labels, in their own memory order; the maps are touched inside the regions only.
     order: Literal["F", "C"] = "F" if regions.labels.flags.f_contiguous else "C"
     labels = regions.labels.ravel(order)
@@ -70,24 +112,30 @@ def region_statistics(maps: Maps, regions: Regions, reference: int | None = None
     found, starts = np.unique(labels[inside], return_index=True)
     voxel_mm3 = maps.reference.voxel_mm3
     about: dict[str, Any] = {"settings": ". ".join(maps.record.settings_lines()), "warnings": " ".join(maps.warnings)}
+    errors = [MapErrors(maps, each) for each in maps.parameters]
     rows = []
     for label, members in zip(found.tolist(), np.split(inside, starts)[1:], strict=True):
         voxels = np.unravel_index(members, regions.labels.shape, order)
         misfit = maps.misfit[voxels]
-        for each in maps.parameters:
+        for each, its_errors in zip(maps.parameters, errors, strict=True):
             row = Statistics(
                 label, regions.name(label), each.name, each.unit, len(members), len(members) * voxel_mm3, **about
             )
-            rows.append(_measured(row, maps, each, voxels, misfit))
-    determined = {(row.label, row.parameter): row.median for row in rows if row.verdict != NOT_DETERMINED}
-    return [
-        replace(
-            row,
-            ratio_to_reference=determined.get((row.label, row.parameter), nan)
-            / (determined.get((reference or 0, row.parameter)) or nan),
-        )
-        for row in rows
-    ]
+            rows.append(_measured(row, its_errors, voxels, misfit))
+    references = {row.parameter: row for row, _ in rows if row.label == reference}
+    return [Measured(_against(row, references.get(row.parameter)), sample) for row, sample in rows]
+
+
+def _against(row: Statistics, reference: Statistics | None) -> Statistics:
+    if not reference or NOT_DETERMINED in (row.verdict, reference.verdict):
+        return row
+    own = row.figures.median
+    if row is reference:
+        found = (Figure.of(1, 0, 0, relative=True), Figure.of(0, 0, 0)) if own.exists else (Figure(), Figure())
+    else:
+        found = ratio(own, reference.figures.median), difference(own, reference.figures.median)
+    figures = replace(row.figures, ratio=found[0], difference=found[1])
+    return replace(row, ratio_to_reference=figures.ratio.value, figures=figures, reference=reference.region)
 
 
 def whole_statistics(maps: Maps, most: int | None = None) -> list[Statistics]:
@@ -98,12 +146,12 @@ def whole_statistics(maps: Maps, most: int | None = None) -> list[Statistics]:
     return region_statistics(maps, Regions(labels, {1: "whole"}))
 
 
-def _measured(
-    row: Statistics, maps: Maps, parameter: Parameter, voxels: tuple[np.ndarray, ...], misfit: np.ndarray
-) -> Statistics:
+def _measured(row: Statistics, errors: MapErrors, voxels: Voxels, misfit: np.ndarray) -> Measured:
+    maps = errors.maps
+    parameter = errors.parameter
     estimate = maps.estimate(parameter.name)
     if estimate is None or not (fitted := np.isfinite(estimate[voxels])).any():
-        return row
+        return Measured(row)
     counted = fitted & ~maps.undetermined(parameter.name, voxels)
     row = replace(row, fitted_voxels=int(fitted.sum()), undetermined_voxels=int(fitted.sum() - counted.sum()))
     if (confidence := maps.layers.get((parameter.name, "confidence"))) is not None:
@@ -113,14 +161,18 @@ def _measured(
     if judged:
         row = replace(row, flagged_share=float(flagged[fitted].mean()))
     if counted.sum() < _LEAST_DETERMINED * fitted.sum():
-        return row
-    values = estimate[voxels][counted]
-    q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
-    row = replace(row, median=median, q1=q1, q3=q3, mean=float(values.mean(dtype=float)))
+        return Measured(row)
+    sample = Sample(errors, tuple(each[counted] for each in voxels))
+    values = sample.values
+    q1, q3 = np.quantile(values, [0.25, 0.75]).tolist()
+    figures = Figures(sample.median(), sample.mean())
+    row = replace(row, median=figures.median.value, q1=q1, q3=q3, mean=figures.mean.value, figures=figures)
     if edges := maps.record.edge_of_range.get(parameter.name):
         low, high = (maps.layers.get((parameter.name, end), estimate)[voxels][counted] for end in ("p05", "p95"))
         row = replace(row, edge_share=float(np.mean((low < edges[0]) | (high > edges[1]))))
-    return replace(row, filtered_median=_median(values[~flagged[counted]])) if judged else row
+    if judged:
+        row = replace(row, filtered_median=_median(values[~flagged[counted]]))
+    return Measured(row, sample)
 
 
 def _median(values: np.ndarray) -> float:
@@ -133,6 +185,4 @@ def write_statistics(
 ) -> None:
     """Write a tidy CSV. With `leading` column names, each row is (their values, statistics)."""
     pairs = (((), row) if isinstance(row, Statistics) else row for row in rows)
-    write_table(
-        path, (*leading, *COLUMNS), ((*first, *(getattr(row, name) for name in COLUMNS)) for first, row in pairs)
-    )
+    write_table(path, (*leading, *COLUMNS), ((*first, *_cells(row)) for first, row in pairs))

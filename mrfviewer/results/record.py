@@ -25,6 +25,9 @@ _VERSION_1_WARNINGS: dict[str, Doubt] = {
 _OXYGEN_SCANS = "spin-echo train", "gradient-echo train"
 
 DoseOrigin = Literal["assumed", "weight", "given", "reference"]
+# Nine times in ten, the true BVf lies within these factors of that from a dose that is assumed, or given by weight.
+ASSUMED_DOSE_SCALE = 0.6, 1.6
+WEIGHED_DOSE_SCALE = 0.8, 1.25
 _StoredProtocol = Annotated[
     Protocol,
     BeforeValidator(lambda given: make_protocol(given) if isinstance(given, dict) else given),
@@ -133,6 +136,13 @@ class Record(Measurements):
         return f"{dose} scales every BVf by {low:g}–{high:g}{oxygen}, and every VSI by {low**0.5:.1f}–{high**0.5:.1f}."
 
     @property
+    def adc_known(self) -> bool:
+        mapped = "diffusion" in self.further_scans or "ADC" in self.given_maps
+        if not self.protocol:
+            return mapped
+        return mapped or "ADC" in self.protocol.priors or "adc_um2_per_s" not in self.assumed
+
+    @property
     def measures_oxygen(self) -> bool:
         return set(_OXYGEN_SCANS) <= set(self.further_scans)
 
@@ -175,6 +185,8 @@ def read_record(image: Path) -> Record:
         if version == 1:
             starts = _VERSION_1_WARNINGS.items()
             doubts = {text: doubt for text in texts for start, doubt in starts if text.startswith(start)}
+            if "contrast_ppm" in fields.get("Assumed", ()):
+                fields |= {"DoseOrigin": "assumed", "BvfScale": ASSUMED_DOSE_SCALE}
         else:
             doubts = {each["Text"]: each["Kind"] for each in fields["Warnings"]}
         return Record.model_validate(fields | {"Notes": [Note(text, doubts.get(text)) for text in texts]})

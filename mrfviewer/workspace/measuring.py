@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress
 from mrfviewer.regions.labels import Regions
-from mrfviewer.regions.statistics import Statistics, region_statistics
+from mrfviewer.regions.statistics import Measured, measure
 from mrfviewer.results.record import Record
 from mrfviewer.spatial.resampling import resample
 from mrfviewer.workspace.exams import OpenExam
@@ -22,8 +21,8 @@ if TYPE_CHECKING:
     from mrfviewer.mapping.fitting.inspection import Inspection
 
 
-def measure_regions(opened: OpenWorkspace, regions: Regions) -> list[tuple[Statistics, np.ndarray]]:
-    """By region, each row with the values that it counts. Finished maps only; a repeat is named as its picture."""
+def measure_regions(opened: OpenWorkspace, regions: Regions) -> list[Measured]:
+    """By region. Finished maps only; a repeat is named as its picture."""
     found = []
     counts = Counter[str]()
     doubts = opened.region_warnings()
@@ -32,18 +31,10 @@ def measure_regions(opened: OpenWorkspace, regions: Regions) -> list[tuple[Stati
         if any(exam.maps is maps and not exam.finished for exam in opened.exams):
             continue
         carried = regions.carried(opened.reference, maps.reference)
-        rows = region_statistics(maps, carried, opened.workspace.reference_region)
-        for label, group in groupby(rows, lambda row: row.label):
-            members = np.unravel_index(np.flatnonzero(carried.labels.ravel("F") == label), maps.reference.grid, "F")
-            for row in group:
-                estimate = maps.estimate(row.parameter)
-                values = (
-                    np.empty(0) if estimate is None else estimate[members][~maps.undetermined(row.parameter, members)]
-                )
-                name = numbered(row.parameter, counts[row.parameter])
-                row = replace(row, parameter=name, warnings=" ".join([*maps.warnings, *doubts]))
-                found.append((row, values[np.isfinite(values)]))
-    return sorted(found, key=lambda each: each[0].label)
+        for row, sample in measure(maps, carried, opened.workspace.reference_region):
+            name = numbered(row.parameter, counts[row.parameter])
+            found.append(Measured(replace(row, parameter=name, warnings=" ".join([*maps.warnings, *doubts])), sample))
+    return sorted(found, key=lambda each: each.row.label)
 
 
 def region_voxels(opened: OpenWorkspace, label: int) -> list[tuple[OpenExam, np.ndarray]]:

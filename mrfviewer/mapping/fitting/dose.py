@@ -10,12 +10,9 @@ from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fitting.calibration import calibrate
 from mrfviewer.mapping.protocol_in_force import ProtocolInForce, protocol_in_force
 from mrfviewer.mapping.signals.base import on_grid
-from mrfviewer.results.record import DoseOrigin
+from mrfviewer.results.record import ASSUMED_DOSE_SCALE, WEIGHED_DOSE_SCALE, DoseOrigin
 from mrfviewer.sequences.gesfidse import Gesfidse
 
-# Nine times in ten, the true BVf lies within these factors of that from a dose that is assumed, or given by weight.
-_ASSUMED = 0.6, 1.6
-_BY_WEIGHT = 0.8, 1.25
 _TOLERANCE = 0.01
 _ROUNDS = 5
 _MOST_VOXELS = 8192
@@ -26,8 +23,10 @@ def dose_error(case: Case, settings: ProtocolInForce) -> tuple[DoseOrigin, tuple
     if case.reference_bvf:
         return "reference", None
     if getattr(settings.protocol, "iron_mg_per_kg", None):
-        return "weight", _BY_WEIGHT
-    return ("assumed", _ASSUMED) if settings.origins.get("contrast_ppm", "assumed") == "assumed" else ("given", None)
+        return "weight", WEIGHED_DOSE_SCALE
+    if settings.origins.get("contrast_ppm", "assumed") == "assumed":
+        return "assumed", ASSUMED_DOSE_SCALE
+    return "given", None
 
 
 def with_dose_from_reference(case: Case, progress: Progress) -> Case:

@@ -68,13 +68,13 @@ def pooled_lines(regions: Sequence[tuple[Posteriors, np.ndarray]], progress: Pro
 def pool(regions: Sequence[tuple[Posteriors, np.ndarray]], progress: Progress = silent) -> Pooled:
     """The posterior of parameters that all the sorted voxels of these fits share."""
     first = regions[0][0]
-    if any((each.identity, each.model.names) != (first.identity, first.model.names) for each, _ in regions):
+    if any(_kind(each) != _kind(first) for each, _ in regions):
         raise InputError("Only scans with the same protocol, dictionary or model can be pooled.")
     groups = [group for each, voxels in regions for group in replace(each, priors=None).groups(voxels)]
     if not groups:
         raise InputError("No voxel of this region is fitted.")
-    if len({(rows.signals.shape[1], model.protocol) for rows, model in groups}) > 1 or first.model.given:
-        raise InputError("These voxels cannot be pooled: they differ in timing, in given maps, or in missing frames.")
+    if len({(rows.signals.shape[1], model.protocol) for rows, model in groups}) > 1:
+        raise InputError("These voxels cannot be pooled: they differ in timing, or in missing frames.")
     model = groups[0][1]
     settled = [_in_terms_of(model, first.estimator.despiked(rows, own), own) for rows, own in groups]
     signals = np.vstack([rows.signals for rows in settled])
@@ -96,7 +96,8 @@ def pool(regions: Sequence[tuple[Posteriors, np.ndarray]], progress: Progress = 
     # The voxels' own estimates show a difference that their χ², spread over all samples, would hide.
     values, sds = map(np.vstack, zip(*(score_moments(rows, model) for rows in settled), strict=True))
     departures = np.minimum(((values - values.mean(axis=0)) / np.median(sds, axis=0)) ** 2, _FAR**2).mean(axis=0)
-    scatter = max(scatter, float(departures.max()))
+    estimated = [name not in model.given for name in model.names[: model.size]]
+    scatter = max(scatter, float(departures[estimated].max()))
     chance = 1 + 5 * np.sqrt(2 / max(len(values) - 1, 1))
     uniform = bool(scatter < max(chance, _LEAST_SCATTER))
     fitted = [(each.signals, rows.voxels) for each, voxels in regions for rows, _ in each.groups(voxels)]
@@ -106,6 +107,7 @@ def pool(regions: Sequence[tuple[Posteriors, np.ndarray]], progress: Progress = 
     elif first.signals.magnitude:
         sd = np.hypot(sd, _SHARED_ERROR * np.nan_to_num(np.median(noise, axis=0), posinf=0))
     row = groups[0][0].take(slice(1))._replace(signals=mean[None], noise=sd[None] * np.sqrt(1 if uniform else scatter))
+    row = row._replace(extra=_mean_of_given(np.vstack([rows.extra for rows in settled])))
     row, misfit = first.estimator.settled(row, model)
     if model.protocol:
         # The pooled signal is cleaner than any that the model was sized for.
@@ -128,6 +130,17 @@ def pool(regions: Sequence[tuple[Posteriors, np.ndarray]], progress: Progress = 
         own_error = TissueError(*(each / np.sqrt(len(signals)) for each in OF_EACH_VOXEL))
         estimates = Completion(region, estimates, misfit, None, further, own_error).estimates()
     return Pooled(parameters, estimates, len(signals), scatter, uniform)
+
+
+def _kind(posteriors: Posteriors) -> tuple[object, ...]:
+    return posteriors.identity, posteriors.model.names, posteriors.model.given
+
+
+def _mean_of_given(extra: np.ndarray) -> np.ndarray:
+    """The `extra` (n, k, 2) of many rows as that of one. A map that has no value in any of them stays unknown."""
+    known = np.isfinite(extra[:, :, 1])
+    means = (extra[:, :, 0] * known).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    return np.dstack([means, np.where(known.any(axis=0), 0, np.inf)]).astype(np.float32)
 
 
 def _in_terms_of(model: Model, rows: Rows, own: Model) -> Rows:

@@ -45,10 +45,13 @@ def log_moments(bvf_percent: np.ndarray, vsi_um: np.ndarray, volume_mm3: float, 
     """The variances and the covariance (3, n) of log(true / cylinders'), for n pieces of tissue of one volume."""
     side_um = 1000 * float(volume_mm3) ** (1 / 3)
     count = COUNT_SCALE * bvf_percent ** COUNT_POWERS[0] * (side_um / vsi_um) ** COUNT_POWERS[1]
+    return common_moments(volume_mm3, adc_known)[:, None] + FEW_VESSELS.moments[:, None] / (1 + count)
+
+
+def common_moments(volume_mm3: float, adc_known: bool) -> np.ndarray:
+    """The part (3,) of those that does not depend on the count of vessels, and that neighbouring voxels share."""
     common = WHOLE_TISSUE.moments + PATCHES.moments / np.float32(1 + volume_mm3 / PATCH_MM3)
-    if not adc_known:
-        common += UNKNOWN_ADC.moments
-    return common[:, None] + FEW_VESSELS.moments[:, None] / (1 + count)
+    return common if adc_known else common + UNKNOWN_ADC.moments
 
 
 def log_offsets(variances: np.ndarray) -> np.ndarray:

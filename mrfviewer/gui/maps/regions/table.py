@@ -7,15 +7,14 @@ from mrfviewer.figures.report import COLUMNS, cells
 from mrfviewer.gui import widgets
 from mrfviewer.gui.dialogs import Table
 from mrfviewer.gui.maps.controller import Controller
+from mrfviewer.gui.maps.regions.reading import Reading
 from mrfviewer.gui.plots import SmallPlot, tint
-from mrfviewer.regions.statistics import Statistics
+from mrfviewer.regions.statistics import Measured
 from mrfviewer.render.palette import region_colour
 from mrfviewer.render.text import symbol
 from mrfviewer.workspace.measuring import measure_regions
 
 _BINS, _MOST_ROWS = 24, 6
-# A row, with its region's values on its map.
-Measured = tuple[Statistics, np.ndarray]
 
 
 class RegionTable(QWidget):
@@ -26,12 +25,13 @@ class RegionTable(QWidget):
         self.controller = controller
         self.rows: list[Measured] = []
         self.table = Table([column[0] for column in COLUMNS], [column[2] for column in COLUMNS])
-        self.table.itemSelectionChanged.connect(self._show_histogram)
+        self.table.itemSelectionChanged.connect(self._show_chosen)
+        self.reading = Reading()
         self._histogram: SmallPlot | None = None
         self.histogram_box = QWidget()
         self._histogram_layout = widgets.row(margins=(0, 0, 0, 0))
         self.histogram_box.setLayout(self._histogram_layout)
-        self.setLayout(widgets.row(self.table, margins=(4, 0, 4, 2)))
+        self.setLayout(widgets.column(self.table, self.reading, margins=(4, 0, 4, 2)))
         self._settle = widgets.one_shot(self, self._measure)
         controller.regions_changed.connect(lambda: self._settle.start(150))
         controller.maps_changed.connect(self._measure)
@@ -54,21 +54,24 @@ class RegionTable(QWidget):
         self.rows = rows
         chosen = max(self.table.currentRow(), 0)
         self.table.fill([cells(row) for row, _ in rows])
-        self.setFixedHeight(30 + 21 * min(len(rows), _MOST_ROWS))
+        self.table.setFixedHeight(28 + 21 * min(len(rows), _MOST_ROWS))
         for widget in (self, self.histogram_box):
             widget.setHidden(not rows)
         self.table.selectRow(min(chosen, len(rows) - 1))
-        self._show_histogram()
+        self._show_chosen()
 
-    def _show_histogram(self) -> None:
-        if not 0 <= self.table.currentRow() < len(self.rows):
-            return
+    def _show_chosen(self) -> None:
+        if 0 <= self.table.currentRow() < len(self.rows):
+            chosen = self.rows[self.table.currentRow()]
+            self.reading.show_row(chosen)
+            self._show_histogram(chosen.row.parameter, chosen.row.unit)
+
+    def _show_histogram(self, parameter: str, unit: str) -> None:
         if not self._histogram:
             self._histogram = SmallPlot(84, "The chosen row's map in each region, as shares of the region's voxels.")
             self._histogram.setFixedHeight(84)
             self._histogram_layout.addWidget(self._histogram)
-        chosen = self.rows[self.table.currentRow()][0]
-        alike = [(row, values) for row, values in self.rows if row.parameter == chosen.parameter and len(values)][:8]
+        alike = [(row, sample.values) for row, sample in self.rows if row.parameter == parameter and sample][:8]
         self._histogram.clear()
         if not alike:
             return
@@ -81,4 +84,4 @@ class RegionTable(QWidget):
             self._histogram.plot(edges, shares, stepMode="center", fillLevel=0, pen=colour, brush=tint(colour, 70))
             peak = max(peak, shares.max())
         self._histogram.setYRange(0, 1.05 * peak, padding=0)
-        self._histogram.span("bottom", edges[0], edges[-1], most=6, title=f"{symbol(chosen.parameter)} ({chosen.unit})")
+        self._histogram.span("bottom", edges[0], edges[-1], most=6, title=f"{symbol(parameter)} ({unit})")
