@@ -1,12 +1,14 @@
 """Protocols of relaxometry fingerprinting: trains of pulses, with one sample after each."""
 
-from typing import Annotated, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from mrfviewer.core.progress import Progress
+from mrfviewer.sequences.preparations import Preparation, PulseNumber, Step
 from mrfviewer.sequences.protocol import (
+    MAX_SAMPLES,
     T1_RANGE_MS,
     T2_RANGE_MS,
     TIME_BOUNDS_MS,
@@ -16,9 +18,24 @@ from mrfviewer.sequences.protocol import (
 )
 from mrfviewer.sequences.relaxometry import Relaxometry
 
+if TYPE_CHECKING:
+    from mrfviewer.sequences.simulators.events import Events
+
 Flip = Annotated[float, Field(ge=-360, le=360)]
 B1_BOUNDS = 0.0, 3.0
 DF_BOUNDS_HZ = -5000.0, 5000.0
+MAX_REPEATS = 1_000_000
+# The settings that a plain train, played once, does without. They need version 2 of a protocol's file.
+EVENT_SETTINGS = (
+    "preparations",
+    "dummy_pulses",
+    "unread_pulses",
+    "crushed_pulses",
+    "repeats",
+    "every_repeat",
+    "periodic",
+    "wait_ms",
+)
 
 
 class Train(Relaxometry):
@@ -34,12 +51,16 @@ class Train(Relaxometry):
     b1: float = Field(1.0, gt=0, le=B1_BOUNDS[1])
 
     @property
-    def sample_count(self) -> int:
+    def pulse_count(self) -> int:
         return max(len(getattr(self, name) or ()) for name in self.schedules)
 
+    @property
+    def sample_count(self) -> int:
+        return self.pulse_count
+
     def per_sample(self, name: str) -> np.ndarray:
-        """A schedule as an array (D,)."""
-        return np.resize(np.array(getattr(self, name), float), self.sample_count)
+        """A schedule as an array with a value for each pulse."""
+        return np.resize(np.array(getattr(self, name), float), self.pulse_count)
 
     @model_validator(mode="after")
     def _check_schedules(self) -> Self:
@@ -47,9 +68,9 @@ class Train(Relaxometry):
         for name in self.schedules:
             if (values := getattr(self, name)) == ():
                 raise ValueError(f"{name}: the list is empty")
-            if values and len(values) not in (1, self.sample_count):
+            if values and len(values) not in (1, self.pulse_count):
                 raise ValueError(
-                    f"{name} has {len(values)} values but {longest} has {self.sample_count}; "
+                    f"{name} has {len(values)} values but {longest} has {self.pulse_count}; "
                     "give one for each pulse, or a single one"
                 )
         if max(self.tr_ms) < 1:
@@ -60,7 +81,10 @@ class Train(Relaxometry):
 
 
 class GradientEchoTrain(Train):
-    """An optional inversion, `inversion_ms` before the first pulse; then a pulse and an echo in each TR."""
+    """An optional inversion, `inversion_ms` before the first pulse; then a pulse and an echo in each TR.
+
+    Preparations may come before any pulse, and the whole may repeat. Pulses are numbered from 1 along the schedule.
+    """
 
     # Whether a gradient dephases the voxel in each TR.
     spoiled: ClassVar[bool]
@@ -76,26 +100,110 @@ class GradientEchoTrain(Train):
     # The relative flip angle in each of some equally thick layers of the slice.
     slice_profile: tuple[Annotated[float, Field(ge=-2, le=2)], ...] = Field((1.0,), min_length=1, max_length=256)
     off_resonance_hz: float = Field(0.0, ge=DF_BOUNDS_HZ[0], le=DF_BOUNDS_HZ[1])
+    preparations: tuple[Preparation, ...] = Field((), max_length=MAX_SAMPLES)
+    # Further pulses like the first, played just before it and not read.
+    dummy_pulses: int = Field(0, ge=0, le=MAX_SAMPLES)
+    unread_pulses: Schedule[PulseNumber] = ()
+    # The series holds the last of the repeats, or with `every_repeat` all of them in turn.
+    repeats: int | None = Field(None, ge=1, le=MAX_REPEATS)
+    every_repeat: bool = False
+    # Whether the train has repeated until it no longer changes.
+    periodic: bool = False
+    # From the end of the last TR to the start of the next repeat.
+    wait_ms: Milliseconds = 0.0
+
+    @property
+    def sample_count(self) -> int:
+        return (self.pulse_count - len(set(self.unread_pulses))) * self._repeats_read
+
+    @property
+    def inverts(self) -> bool:
+        """Whether `inversion_efficiency` has any effect."""
+        return self.inversion_ms is not None or any(each.kind == "inversion" for each in self.preparations)
+
+    @property
+    def _repeats_read(self) -> int:
+        return (self.repeats or 1) if self.every_repeat else 1
 
     def pulse_phases_deg(self) -> np.ndarray:
-        return self.per_sample("rf_phase_deg") if self.rf_phase_deg else np.zeros(self.sample_count)
+        """The phase of each pulse, and then that of the next repeat's first."""
+        return np.resize(np.array(self.rf_phase_deg or [0], float), self.pulse_count + 1)
 
     def tissue_signals(self, values: Tissues, progress: Progress) -> np.ndarray:
         """The echoes (M, D), complex64."""
-        from mrfviewer.sequences.simulators.epg import Pulses, simulate_train
+        from mrfviewer.sequences.simulators.epg import simulate_train
+
+        count = len(values["T1"])
+        fixed = {"B1": np.full(count, self.b1), "df": np.full(count, self.off_resonance_hz)}
+        return simulate_train(self.events(), self.slice_profile, self.spoiled, fixed | values, progress)
+
+    def events(self) -> "Events":
+        """All that is played, as the simulator takes it."""
+        from mrfviewer.sequences.simulators.events import PULSE, Events
 
         phases = self.pulse_phases_deg()
-        receiver = self.per_sample("receiver_phase_deg") if self.receiver_phase_deg else phases
-        timing = (self.per_sample(name) for name in ("flip_deg", "tr_ms", "te_ms"))
-        first_mz = np.ones(len(values["T1"]), np.float32)
-        if self.inversion_ms is not None:
-            first_mz -= (1 + self.inversion_efficiency) * np.exp(-self.inversion_ms / values["T1"])
-        fixed = {"B1": np.full(len(first_mz), self.b1), "df": np.full(len(first_mz), self.off_resonance_hz)}
-        pulses = Pulses(self.slice_profile, self.spoiled, phases, receiver, *timing)
-        return simulate_train(pulses, fixed | values, first_mz, progress)
+        pulses = np.zeros(self.pulse_count, PULSE)
+        for name in ("flip_deg", "tr_ms", "te_ms"):
+            pulses[name] = self.per_sample(name)
+        pulses["phase_deg"] = phases[:-1]
+        pulses["receiver_deg"] = self.per_sample("receiver_phase_deg") if self.receiver_phase_deg else phases[:-1]
+        pulses["read"] = ~self._among(self.unread_pulses)
+        pulses["crushed"] = self._among(getattr(self, "crushed_pulses", ()))
+        if not self.rf_phase_deg:
+            # A crushed inversion turns about the magnetisation's own side, so that the alternation can go on.
+            pulses["phase_deg"] += 90 * pulses["crushed"]
+        pulses["tr_ms"][-1] += self.wait_ms
+        prepared: list[list[Step]] = []
+        for number, preparations in self._preparations_by_pulse().items():
+            if all(each.kind == "wait" for each in preparations):
+                # Nothing is crushed, so the TR before is simply longer. Before the first pulse, that is the last TR.
+                pulses["tr_ms"][number - 2] += sum(each.wait_ms + each.delay_ms for each in preparations)
+            else:
+                prepared.append([step for each in preparations for step in each.steps(self.inversion_efficiency)])
+                pulses["preparation"][number - 1] = len(prepared)
+        repeats = MAX_REPEATS if self.periodic else self.repeats or 1
+        events = Events(pulses, prepared, repeats, phases[-1] - phases[0]).with_dummies(self.dummy_pulses)
+        return events.unrolled() if self.every_repeat else events
+
+    def _among(self, numbers: tuple[int, ...]) -> np.ndarray:
+        return np.isin(np.arange(1, self.pulse_count + 1), numbers)
+
+    def _preparations_by_pulse(self) -> dict[int, list[Preparation]]:
+        found: dict[int, list[Preparation]] = {}
+        leading = [] if self.inversion_ms is None else [Preparation(kind="inversion", delay_ms=self.inversion_ms)]
+        for preparation in (*self.preparations, *leading):
+            for number in preparation.before_pulse:
+                found.setdefault(number, []).append(preparation)
+        return found
 
     def for_slice(self, index: int) -> Self:
         """The protocol of one slice, counted from 0, with its delay added to the inversion time."""
         if self.inversion_ms is None or not self.slice_delay_ms:
             return self
         return self.changed(inversion_ms=self.inversion_ms + index * self.slice_delay_ms, slice_delay_ms=0)
+
+    @model_validator(mode="after")
+    def _check_events(self) -> Self:
+        numbered = {name: getattr(self, name, ()) for name in ("unread_pulses", "crushed_pulses")}
+        numbered["preparations: before_pulse"] = [number for each in self.preparations for number in each.before_pulse]
+        for name, numbers in numbered.items():
+            if (last := max(numbers, default=0)) > self.pulse_count:
+                raise ValueError(f"{name} names pulse {last}, but the train has {self.pulse_count}")
+        if len(numbered["preparations: before_pulse"]) > MAX_SAMPLES:
+            raise ValueError(f"preparations: the limit is {MAX_SAMPLES:,}")
+        if not self.sample_count:
+            raise ValueError("unread_pulses leaves no pulse to be read")
+        if self.periodic and self.every_repeat:
+            raise ValueError("a periodic train's repeats are all alike; leave out every_repeat")
+        if self.periodic and self.repeats:
+            raise ValueError("give repeats or periodic = true, not both")
+        if self.wait_ms and not (self.repeats or self.periodic):
+            raise ValueError("wait_ms lies between repeats; give repeats, or periodic = true")
+        if self.every_repeat and (played := (self.pulse_count + self.dummy_pulses) * self._repeats_read) > MAX_SAMPLES:
+            raise ValueError(f"every_repeat gives {played:,} pulses, and the limit is {MAX_SAMPLES:,}")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_events(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A plain train keeps the identity and the stored form that it has in version 1."""
+        return {key: value for key, value in serialise(self).items() if value or key not in EVENT_SETTINGS}

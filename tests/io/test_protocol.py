@@ -90,7 +90,7 @@ def test_a_relative_schedule_needs_its_base_values(load, schedules):
         ('schedule = "table"', "10 12\n20 13", "names no setting"),
         ("flip_deg = 5\nFLIP_DEG = 6", "", "given twice"),
         ("flip_deg = 5\nflips = 6", "", "flips: not a setting"),
-        ("format_version = 2", "", "newer"),
+        ("format_version = 3", "", "newer"),
         ("flip_deg = [", "", "cannot be read"),
     ],
 )

@@ -25,6 +25,8 @@ _WORDS = {
     "inversion_ms": {"ti", "tis", "inversion", "inversiontime"},
 }
 _UNITS = factors_to("ms") | factors_to("°")
+# Times below these are in seconds.
+_LEAST_MS = {"te_ms": 0.02, "tr_ms": 1.0}
 # Words that mark a column as relative, and what makes it absolute.
 _RELATIVE = {"fraction": "scale", "relative": "scale", "extension": "offset", "offset": "offset"}
 
@@ -56,9 +58,9 @@ def _reference(key: str, given: object) -> dict[str, Any]:
     if not isinstance(given, dict):
         return {}
     reference = {name.lower(): value for name, value in given.items()}
-    kinds = {"file": (str,), "column": (str, int), "scale": (int, float), "offset": (int, float)}
+    kinds = {"file": (str,), "column": (str, int), "unit": (str,), "scale": (int, float), "offset": (int, float)}
     if "file" not in reference or any(not isinstance(v, kinds.get(k, ())) for k, v in reference.items()):
-        raise InputError(f'{key}: name a file as {{ file = "name", column = 1, scale = 1, offset = 0 }}.')
+        raise InputError(f'{key}: name a file as {{ file = "name", column = 1, unit = "s", scale = 1, offset = 0 }}.')
     return reference
 
 
@@ -74,7 +76,9 @@ def _columns_for(key: str, columns: Columns) -> list[str]:
     return [name for name in columns if _setting(name) == key.replace("echo_times", "te")]
 
 
-def _values(key: str, columns: Columns, file: str, column: str | int | None = None, **change: float) -> np.ndarray:
+def _values(
+    key: str, columns: Columns, file: str, column: str | int | None = None, unit: str = "", **change: float
+) -> np.ndarray:
     if column is None:
         only = [name for name in columns if len(columns) == 1 and (key == "slice_profile" or not _setting(name))]
         matches = _columns_for(key, columns) or only
@@ -92,18 +96,28 @@ def _values(key: str, columns: Columns, file: str, column: str | int | None = No
                 f"{key}: {name!r} in {file} is relative to a value that the file does not give; "
                 f'write {key} = {{ file = "{file}", {needed} = ... }}.'
             )
-    unit = next((factor for word, factor in _UNITS.items() if word in words), None)
-    values = columns[name]() * change.get("scale", unit or 1) + change.get("offset", 0)
-    unstated = not unit and "scale" not in change
+    named = next((factor for word, factor in _UNITS.items() if word in words), None)
+    factor = _factor(key, unit) * change.get("scale", 1) if unit else change.get("scale", named)
+    unstated = factor is None
+    values = columns[name]() * (1 if factor is None else factor) + change.get("offset", 0)
+    if key.endswith("_deg") and unstated and abs(np.abs(values).max() - pi) < 1e-4:
+        return np.degrees(values)
     # Neither flips of a few degrees nor an RF phase cycle of π degrees are ever meant.
     if key.endswith("_deg") and unstated and 0 < np.abs(values).max() <= (2.001 if "phase" in key else 1.001) * pi:
         raise InputError(
             f"{key}: the angles in {file} reach only {np.abs(values).max():.3g}; "
-            f'write {key} = {{ file = "{file}", scale = 57.29578 }} for radians, or scale = 1 for degrees.'
+            f'write {key} = {{ file = "{file}", unit = "rad" }} for radians, or unit = "deg" for degrees.'
         )
-    if key == "te_ms" and unstated and 0 < values.max() < 0.02:
-        raise InputError(f'{key}: {file} looks like seconds; write {key} = {{ file = "{file}", scale = 1000 }}.')
+    if unstated and 0 < values.max() < _LEAST_MS.get(key, 0):
+        raise InputError(f'{key}: {file} looks like seconds; write {key} = {{ file = "{file}", unit = "s" }}.')
     return values
+
+
+def _factor(key: str, unit: str) -> float:
+    factors = factors_to("°" if key.endswith("_deg") else "ms")
+    if (factor := factors.get(unit.strip().lower())) is None:
+        raise InputError(f"{key}: unit is one of {', '.join(factors)}, not {unit!r}.")
+    return factor
 
 
 def _read_columns(path: Path) -> Columns:

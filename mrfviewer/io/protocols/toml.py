@@ -11,9 +11,11 @@ from mrfviewer.core.atomic import atomic
 from mrfviewer.core.errors import InputError, reading
 from mrfviewer.io.protocols.schedules import resolve_schedules
 from mrfviewer.sequences.catalogue import make_protocol, protocol_class
+from mrfviewer.sequences.preparations import Preparation
 from mrfviewer.sequences.protocol import Protocol
+from mrfviewer.sequences.trains import EVENT_SETTINGS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2**23
 BUILT_IN = ("gesfidse", "fisp", "bssfp")
 
@@ -35,8 +37,13 @@ def load_protocol(source: Path | str) -> Protocol:
 
 def save_protocol(protocol: Protocol, path: Path) -> None:
     """Write every setting, defaults and schedules included, so that the file stands alone."""
-    settings = {"format_version": FORMAT_VERSION} | protocol.model_dump(exclude={"ranges"}, exclude_none=True)
-    lines = [*_assignments(settings), "", "[ranges]", *_assignments(protocol.priors), ""]
+    settings = protocol.model_dump(exclude={"ranges"}, exclude_none=True)
+    version = FORMAT_VERSION if settings.keys() & EVENT_SETTINGS else 1
+    preparations = settings.pop("preparations", ())
+    lines = _assignments({"format_version": version} | settings)
+    for preparation in preparations:
+        lines += ["", "[[preparations]]", *_assignments(preparation)]
+    lines += ["", "[ranges]", *_assignments(protocol.priors), ""]
     with atomic(Path(path)) as target:
         target.write_text("\n".join(lines), encoding="utf-8")
 
@@ -48,13 +55,22 @@ def _assignments(settings: dict[str, Any]) -> list[str]:
 
 def _protocol(settings: dict[str, Any], folder: Path) -> Protocol:
     settings = _respelled(settings, ["sequence", "format_version", "schedule"])
-    if settings.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    if settings.pop("format_version", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
         raise InputError("it was written by a newer mrfviewer; upgrade to open it.")
     kind = protocol_class(settings.get("sequence"))
     settings = _respelled(settings, kind.model_fields)
     if isinstance(settings.get("ranges"), dict):
         settings["ranges"] = _respelled(settings["ranges"], kind.bounds)
+    if "preparations" in settings:
+        settings["preparations"] = _preparations(settings["preparations"])
     return make_protocol(resolve_schedules(settings, kind, folder))
+
+
+def _preparations(tables: Any) -> list[dict[str, Any]]:
+    tables = tables if isinstance(tables, list) else [tables]
+    if not all(isinstance(table, dict) for table in tables):
+        raise InputError('preparations: give each as a table, such as { kind = "inversion", delay_ms = 20 }.')
+    return [_respelled(table, Preparation.model_fields) for table in tables]
 
 
 def _respelled(settings: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:

@@ -14,11 +14,28 @@ import numpy as np
 
 from mrfviewer.core import parallel
 from mrfviewer.core.jit import inline, kernel
-from mrfviewer.core.lanes import WIDTH, Lanes, absolute, aligned_zeros, any_less, cos_turns, exp, load, splat, store
+from mrfviewer.core.lanes import (
+    WIDTH,
+    Lanes,
+    absolute,
+    aligned_zeros,
+    any_less,
+    cos_turns,
+    exp,
+    if_less,
+    load,
+    splat,
+    store,
+)
 from mrfviewer.core.progress import Progress
+from mrfviewer.sequences.simulators.events import Events, preparation_effects
 
 # An order is dropped once the most that it could add to an echo is below this share of the largest sin a.
 _TOLERANCE = 3e-5
+# Repeats end once the magnetisation is this close to its steady state, as a share of M0.
+_STEADY = 5e-5
+# More orders than a repeating train fills, even in fluid.
+_MOST_ORDERS = 4096
 # Added to every state, so that none decays into the slow denormal numbers.
 _FLOOR = 1e-20
 # The states are (order, [p, m, Z], lane), and these are offsets into them.
@@ -26,101 +43,152 @@ _M, _Z, _ORDER = WIDTH, 2 * WIDTH, 3 * WIDTH
 _SAMPLES_PER_CHUNK = 2**19
 
 
-class Pulses(NamedTuple):
-    """A train. `slice_profile` holds the relative flip in each layer of the slice; the arrays are (D,)."""
+class _Train(NamedTuple):
+    """Events as kernels take them. Angles are in turns."""
 
-    slice_profile: tuple[float, ...]
+    # (flip, TR, TE, step of the frame's phase, 1 if crushed) × pulse.
+    pulses: np.ndarray
+    # For each pulse, the number of the preparation before it, or 0.
+    prepared: np.ndarray
     spoiled: bool
-    phase_deg: np.ndarray
-    receiver_phase_deg: np.ndarray
-    flip_deg: np.ndarray
-    tr_ms: np.ndarray
-    te_ms: np.ndarray
+    mixing: bool
+    tolerance: float
+    repeats: int
+    period_ms: float
 
 
-def simulate_train(train: Pulses, values: dict[str, np.ndarray], start: np.ndarray, progress: Progress) -> np.ndarray:
-    """The echoes (M, D), complex64, for `values` (M,) of T1, T2, B1 and df, and Mz at the `start` (M,).
+def simulate_train(
+    events: Events, slice_profile: tuple[float, ...], spoiled: bool, values: dict[str, np.ndarray], progress: Progress
+) -> np.ndarray:
+    """The echoes (M, D), complex64, for `values` (M,) of T1, T2, B1 and df, averaged over the slice's layers.
 
     The first pulse gives −i Mz sin a, and df turns it by exp(2πi df t).
     """
-    count = len(start)
-    length = len(train.flip_deg)
+    count = len(values["T1"])
+    length = len(events.pulses)
     tissues = np.array([-1 / values["T1"], -1 / values["T2"], values["B1"], values["df"] / 1000], np.float32)
-    flips, phases, receiver = (degrees / 360 for degrees in (train.flip_deg, train.phase_deg, train.receiver_phase_deg))
-    # A pulse half a turn further on is the opposite flip in the same frame.
-    halves = np.round(2 * (phases - phases[0]))
-    frames = phases - halves / 2
-    steps = np.diff(frames, append=frames[-1])
-    pulses = np.array([flips * (1 - 2 * (halves % 2)), train.tr_ms, train.te_ms, steps], np.float32)
-    demodulation = (-1j * np.exp(2j * np.pi * (frames - receiver))).astype(np.complex64)
-    profile = np.array(train.slice_profile, np.float32)
-    demodulation /= len(profile)
-    mixing = bool(values["df"].any() or np.abs(steps).max() > 1e-9)
-    tolerance = _TOLERANCE * np.sin(2 * np.pi * min(np.abs(flips).max(), 0.25))
+    train, demodulation = _in_pulse_frames(events, spoiled, bool(values["df"].any()))
+    steps, first_steps = events.packed_preparations()
+    read = np.flatnonzero(events.pulses["read"])
+    profile = np.array(slice_profile, np.float32)
+    weights = demodulation[read] / len(profile)
+    most_orders = length // 2 + 3 if events.repeats == 1 else min(length * events.repeats // 2 + 3, _MOST_ORDERS)
 
     # Lanes share their number of orders, which T2 decides.
     by_t2 = np.argsort(values["T2"])
-    signals = np.empty((count, length), np.complex64)
+    signals = np.empty((count, len(read)), np.complex64)
 
     def work(part: slice) -> None:
-        states, echoes = aligned_zeros(2, length // 2 + 3, 3, WIDTH), aligned_zeros(length, 2, WIDTH)
+        states = aligned_zeros(2, most_orders if spoiled else 1, 3, WIDTH)
+        echoes = aligned_zeros(length, 2, WIDTH)
         rows = by_t2[part]
         padded = np.pad(rows, (0, -len(rows) % WIDTH), "edge")
-        lanes = np.vstack([tissues[:, padded], start[padded]]).reshape(5, -1, WIDTH).swapaxes(0, 1).copy()
-        _simulate(lanes, pulses, profile, train.spoiled, mixing, tolerance, states, echoes, demodulation, rows, signals)
+        lanes = tissues[:, padded].reshape(4, -1, WIDTH).swapaxes(0, 1).copy()
+        effects = preparation_effects(lanes, steps, first_steps)
+        _simulate(lanes, effects, train, profile, states, echoes, read, weights, rows, signals)
 
-    size = WIDTH * max(1, _SAMPLES_PER_CHUNK // (WIDTH * length * len(profile)))
+    size = WIDTH * max(1, _SAMPLES_PER_CHUNK // (WIDTH * length * len(profile) * min(events.repeats, 4)))
     parallel.run(work, parallel.chunks(count, size), progress, "Simulating")
     return signals
+
+
+def _in_pulse_frames(events: Events, spoiled: bool, off_resonant: bool) -> tuple[_Train, np.ndarray]:
+    """The train, and the factor for each pulse that takes p(0) from that pulse's frame to the receiver's."""
+    pulses = events.pulses
+    flips, phases, receiver = (pulses[name] / 360 for name in ("flip_deg", "phase_deg", "receiver_deg"))
+    # A pulse half a turn further on is the opposite flip in the same frame.
+    halves = np.round(2 * (phases - phases[0]))
+    frames = phases - halves / 2
+    steps = np.diff(frames, append=frames[-1] if events.repeats == 1 else frames[0] + events.phase_step_deg / 360)
+    signed_flips = flips * (1 - 2 * (halves % 2))
+    train = _Train(
+        pulses=np.array([signed_flips, pulses["tr_ms"], pulses["te_ms"], steps, pulses["crushed"]], np.float32),
+        prepared=pulses["preparation"].copy(),
+        spoiled=spoiled,
+        mixing=bool(off_resonant or np.abs(steps).max() > 1e-9),
+        tolerance=float(_TOLERANCE * np.sin(2 * np.pi * min(np.abs(flips).max(), 0.25))),
+        repeats=events.repeats,
+        period_ms=float(pulses["tr_ms"].sum()),
+    )
+    return train, (-1j * np.exp(2j * np.pi * (frames - receiver))).astype(np.complex64)
 
 
 @kernel
 def _simulate(
     lanes: np.ndarray,
-    pulses: np.ndarray,
+    effects: np.ndarray,
+    train: _Train,
     profile: np.ndarray,
-    spoiled: bool,
-    mixing: bool,
-    tolerance: float,
     states: np.ndarray,
     echoes: np.ndarray,
-    demodulation: np.ndarray,
+    read: np.ndarray,
+    weights: np.ndarray,
     rows: np.ndarray,
     signals: np.ndarray,
 ) -> None:
-    """Fill `signals[rows]`, from `lanes` (block, [−1/T1, −1/T2, B1, df, first Mz], lane)."""
+    """Fill `signals[rows]`, from `lanes` (block, [−1/T1, −1/T2, B1, df], lane)."""
+    total = np.empty_like(echoes)
     for block in range(len(lanes)):
-        for index in range(0, echoes.size, WIDTH):
-            store(echoes, index, 0.0)
-        for layer in profile:
-            _run_train(lanes[block], pulses, layer, spoiled, mixing, tolerance, states, echoes)
+        for layer in range(len(profile)):
+            _repeat_train(lanes[block], effects[block], train, profile[layer], states, echoes if layer else total)
+            if layer:
+                for index in range(0, echoes.size, WIDTH):
+                    store(total, index, load(total, index) + load(echoes, index))
         for lane in range(min(WIDTH, len(rows) - block * WIDTH)):
             row = rows[block * WIDTH + lane]
-            for pulse in range(len(echoes)):
-                signals[row, pulse] = complex(echoes[pulse, 0, lane], echoes[pulse, 1, lane]) * demodulation[pulse]
+            for sample in range(len(read)):
+                pulse = np.uintp(read[sample])
+                signals[row, sample] = complex(total[pulse, 0, lane], total[pulse, 1, lane]) * weights[sample]
+
+
+@inline
+def _repeat_train(
+    tissue: np.ndarray, effects: np.ndarray, train: _Train, layer: float, states: np.ndarray, echoes: np.ndarray
+) -> None:
+    """Play the train from rest, until its repeats end or no longer differ. `echoes` are those of the last."""
+    imaginary = states.size // 2
+    for offset in range(0, _ORDER, WIDTH):
+        store(states, offset, 0.0)
+        store(states, imaginary + offset, 0.0)
+    store(states, _Z, 1.0)
+    # Each repeat leaves at most this share of the distance to the steady state.
+    rate1, rate2 = load(tissue, 0), load(tissue, WIDTH)
+    memory = exp(if_less(rate1, rate2, rate2, rate1) * train.period_ms)
+    remembered = splat(1.0)
+    orders = 1
+    for played in range(train.repeats):
+        p, z, along = load(states, 0), load(states, _Z), load(states, imaginary)
+        pulses_left = (train.repeats - played) * len(echoes)
+        orders = _run_train(tissue, effects, train, layer, orders, pulses_left, states, echoes)
+        change = absolute(load(states, 0) - p) + absolute(load(states, _Z) - z)
+        change += absolute(load(states, imaginary) - along)
+        unsettled = if_less(remembered, _STEADY, 0.0, change)
+        if played and not any_less(_STEADY * (1 - memory), unsettled):
+            break
+        remembered *= memory
 
 
 @inline
 def _run_train(
     tissue: np.ndarray,
-    pulses: np.ndarray,
+    effects: np.ndarray,
+    train: _Train,
     layer: float,
-    spoiled: bool,
-    mixing: bool,
-    tolerance: float,
+    orders: int,
+    pulses_left: int,
     states: np.ndarray,
     echoes: np.ndarray,
-) -> None:
-    """Add one layer's p(0) at each echo to `echoes` (pulse, plane, lane). Angles are in turns."""
+) -> int:
+    """Write one layer's p(0) at each echo to `echoes` (pulse, plane, lane). Returns the orders then in use."""
     rate1, rate2, df = load(tissue, 0), load(tissue, WIDTH), load(tissue, 3 * WIDTH)
     half_b1 = load(tissue, 2 * WIDTH) * (layer / 2)
-    length, imaginary, shortest_tr = len(echoes), states.size // 2, pulses[1].min()
-    for offset in range(0, _ORDER, WIDTH):
-        store(states, offset, 0.0)
-        store(states, imaginary + offset, 0.0)
-    store(states, _Z, load(tissue, 4 * WIDTH))
-    orders = 1
-    for pulse in range(length):
+    pulses = train.pulses
+    mixing = train.mixing
+    imaginary = states.size // 2
+    shortest_tr = pulses[1].min()
+    for pulse in range(len(echoes)):
+        if train.prepared[pulse]:
+            _prepare(states, orders, effects[train.prepared[pulse] - 1])
         half_flip, tr, te = half_b1 * pulses[0, pulse], pulses[1, pulse], pulses[2, pulse]
         half_sine = cos_turns(half_flip - 0.25)
         sine, square = 2 * half_sine * cos_turns(half_flip), half_sine * half_sine
@@ -129,22 +197,28 @@ def _run_train(
         # At order 0, m is the conjugate of p: the imaginary part lies along the pulse and does not turn.
         p, z, along = load(states, 0), load(states, _Z), load(states, imaginary)
         turned = p + z * sine - 2 * p * square
+        tipped = z - 2 * z * square - p * sine
+        if pulses[4, pulse]:
+            # A pair of crushers leaves only what the pulse refocuses, and what stays along z.
+            turned = 0 - p * square
+            along *= square
+            tipped = z - 2 * z * square
         real, imag = turned * at_echo, along * at_echo
         if mixing:
             real, imag = _turn(real, imag, cos_turns(df * te), cos_turns(df * te - 0.25))
         at = 2 * WIDTH * pulse
-        store(echoes, at, load(echoes, at) + real)
-        store(echoes, at + WIDTH, load(echoes, at + WIDTH) + imag)
-        store(states, _Z, (z - 2 * z * square - p * sine - 1) * e1 + 1)
+        store(echoes, at, real)
+        store(echoes, at + WIDTH, imag)
+        store(states, _Z, (tipped - 1) * e1 + 1)
 
-        if spoiled:
+        if train.spoiled:
             for plane in range(1 + mixing):
                 lowest = (along if plane else turned) * e2
                 _advance(states, plane * imaginary, orders, lowest, sine, square, e1, e2)
                 store(states, plane * imaginary, load(states, plane * imaginary + _M) * (1 - 2 * plane))
             # Order k needs k TRs in the transverse plane to reach an echo.
-            orders = min(orders + 1, length - pulse)
-            limit = tolerance * exp(rate2 * (-shortest_tr * (orders - 1)))
+            orders = min(orders + 1, pulses_left - pulse, states.shape[1] - 1)
+            limit = train.tolerance * exp(rate2 * (-shortest_tr * (orders - 1)))
             while orders > 1 and not any_less(limit, _size(states, (orders - 1) * _ORDER, mixing * imaginary)):
                 orders -= 1
                 limit *= e2
@@ -154,6 +228,19 @@ def _run_train(
         if mixing:
             angle = df * tr - pulses[3, pulse]
             _precess(states, imaginary, orders, cos_turns(angle), cos_turns(angle - 0.25))
+    return orders
+
+
+@inline
+def _prepare(states: np.ndarray, orders: int, effect: np.ndarray) -> None:
+    """Crush what is transverse. Every order of Z keeps the same share, and only order 0 recovers."""
+    kept = load(effect, 0)
+    for base in (0, states.size // 2):
+        for at in range(base, base + orders * _ORDER, _ORDER):
+            store(states, at, 0.0)
+            store(states, at + _M, 0.0)
+            store(states, at + _Z, load(states, at + _Z) * kept)
+    store(states, _Z, load(states, _Z) + load(effect, WIDTH))
 
 
 @inline
