@@ -4,40 +4,18 @@ import numpy as np
 from scipy import fft
 
 from mrfviewer.core.errors import InputError
-from mrfviewer.core.limits import shape_text
+from mrfviewer.core.limits import check_image_shape, shape_text
 from mrfviewer.kspace.coils import CoilCalibration, combined
 from mrfviewer.kspace.fourier import to_image, to_kspace
-from mrfviewer.kspace.lines import holds_whole_rows
+from mrfviewer.kspace.lines import check_mask, holds_whole_rows
 from mrfviewer.kspace.operators.base import Operator
 from mrfviewer.kspace.operators.cartesian import Fourier, Sampling
 from mrfviewer.kspace.planes import from_planes, to_planes, white_noise
 from mrfviewer.kspace.trajectory import Trajectory
 
-MIN_SIZE, MAX_SIZE = 8, 2048
-MAX_COILS = 128
 # What a scan acquires: a boolean mask over centred k-space, or a trajectory.
 Pattern = np.ndarray | Trajectory
 _NOISE_LINES = 8
-
-
-def check_image_shape(name: str, shape: tuple[int, ...]) -> None:
-    if len(shape) not in (2, 3):
-        raise InputError(f"{name} is {shape_text(shape) or 'one number'}, not rows × columns, with any coils first.")
-    if min(shape[-2:]) < MIN_SIZE or max(shape[-2:]) > MAX_SIZE:
-        raise InputError(f"{name} is {shape_text(shape)}; each side must be {MIN_SIZE} to {MAX_SIZE} long.")
-    if len(shape) == 3 and not 1 <= shape[0] <= MAX_COILS:
-        raise InputError(f"{name} is {shape_text(shape)}; its first axis must hold 1 to {MAX_COILS} coils.")
-
-
-def check_mask(name: str, mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The mask as booleans."""
-    if mask.shape != shape:
-        raise InputError(f"{name} is {shape_text(mask.shape)}, but k-space is {shape_text(shape)}.")
-    if mask.dtype != bool and not ((mask == 0) | (mask == 1)).all():
-        raise InputError(f"{name} holds values other than 0 and 1.")
-    if not mask.any():
-        raise InputError(f"{name} samples nothing.")
-    return mask.astype(bool, copy=False)
 
 
 def noise_level(kspace: np.ndarray, mask: np.ndarray | bool = True) -> float:

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from mrfviewer.core.errors import InputError
+from mrfviewer.core.limits import check_image_shape
 from mrfviewer.core.parallel import run
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.core.volume import KnownNoise, Volume
 from mrfviewer.kspace.fourier import to_kspace
-from mrfviewer.kspace.measurement import check_image_shape
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fitting.fit import Fit
 from mrfviewer.mapping.signals.base import holds_magnitudes

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import ndimage
 
 from mrfviewer.core.errors import InputError
-from mrfviewer.core.limits import shape_text
+from mrfviewer.core.limits import check_image_shape, shape_text
 from mrfviewer.kspace.coils import combined, merged
 from mrfviewer.kspace.fourier import to_image, to_kspace
-from mrfviewer.kspace.measurement import check_image_shape, intensity_scale
+from mrfviewer.kspace.measurement import intensity_scale
 from mrfviewer.kspace.phase import smooth_phase
 
 Purpose = Literal["training", "test"]

@@ -8,10 +8,10 @@ import numpy as np
 
 from mrfviewer.core.atomic import atomic
 from mrfviewer.core.errors import InputError
+from mrfviewer.core.limits import MAX_SIZE
 from mrfviewer.io.arrays import ARRAY_SUFFIXES, check_suffix, read_array, write_array
 from mrfviewer.io.tables import read_table
-from mrfviewer.kspace.lines import centre_out, holds_whole_rows, line_mask
-from mrfviewer.kspace.measurement import MAX_SIZE, check_mask
+from mrfviewer.kspace.lines import centre_out, check_mask, holds_whole_rows, line_mask
 
 MASK_SUFFIXES = (*ARRAY_SUFFIXES, ".csv")
 _NAMES = ("mask", "pattern")

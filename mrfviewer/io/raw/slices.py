@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from mrfviewer.core.errors import InputError
-from mrfviewer.core.limits import shape_text
+from mrfviewer.core.limits import MIN_SIZE, check_image_shape, shape_text
 from mrfviewer.io.arrays import ARRAY_SUFFIXES, read_array
 from mrfviewer.io.images.formats import FORMATS, ending
 from mrfviewer.io.raw.scanner_files import read_raw
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.kspace.fourier import to_image, to_kspace
-from mrfviewer.kspace.measurement import MIN_SIZE, check_image_shape
 
 _RAW_SUFFIXES = (".h5", ".hdf5", ".mrd")
 SLICE_SUFFIXES = tuple(dict.fromkeys((*ARRAY_SUFFIXES, *_RAW_SUFFIXES, *FORMATS)))
