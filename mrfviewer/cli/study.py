@@ -1,8 +1,9 @@
 """The command that fits a whole study."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,39 +11,88 @@ from mrfviewer.cli.console import note, progress_bar
 from mrfviewer.cli.flags import with_flags
 from mrfviewer.cli.options import CHOICES, FIT, Folder, choices_from, settings_from
 
+if TYPE_CHECKING:
+    from mrfviewer.study.opened import OpenStudy
+    from mrfviewer.study.subject import Plan
+
 commands = typer.Typer()
+_EXAMS_LISTED = 40
 
 
 @commands.command()
 @with_flags(FIT, CHOICES, but=("phase", "imaginary"))
 def batch(
-    table: Annotated[Path, typer.Argument(help="Columns: subject, series, pre, then optional ones.")],
+    study: Annotated[Path, typer.Argument(help="A folder of exams, or a table of them.")],
     output: Folder,
     reference: Annotated[str | None, typer.Option(help="The region, by name or label, that ratios refer to.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     **flags: Any,
 ) -> None:
-    """Fit every subject of a table. A rerun redoes only what is missing or changed.
+    """Fit every exam of a folder or a table. A rerun redoes only what is missing or changed.
 
-    Optional columns: group, day, mask, regions, contrast_ppm, haematocrit, phase, series_key and pre_key.
+    A folder is an MP3 project, a BIDS dataset, or any tree of DICOM, ParaVision or NIfTI scans.
+
+    A table has the columns subject and series, and any of pre, group, day, mask, regions, reference_region, anatomy,
+    spin_echoes, gradient_echoes, diffusion, contrast_ppm, iron_mg_per_kg, haematocrit, phase, series_key and pre_key.
     """
     from mrfviewer.mapping.request import FitSettings
     from mrfviewer.study import batch as batches
-    from mrfviewer.study.derivatives import STATISTICS
     from mrfviewer.study.subject import Plan
-    from mrfviewer.study.table import read_study
+    from mrfviewer.study.summaries.derivatives import STATISTICS
+    from mrfviewer.study.summaries.quality import flags_of
 
-    study = read_study(table)
-    if study.ignored_columns:
-        note(f"Columns that are not used: {', '.join(study.ignored_columns)}.")
     plan = Plan(output, choices=choices_from(flags), reference=reference, **settings_from(flags).part(FitSettings))
-    counts: Counter[str] = Counter()
+    opened = _opened(study, plan)
+    outcomes = []
     with progress_bar() as progress:
-        for outcome in batches.batch(study.subjects, plan, progress, scheduler):
-            counts[outcome.status] += 1
+        for outcome in batches.batch(list(opened.included.values()), opened.plan, progress, scheduler):
+            outcomes.append(outcome)
             if outcome.failure:
                 note(f"Error: {outcome.subject.label}: {outcome.error}")
             note(*(f"Warning: {outcome.subject.label}: {text}" for text in outcome.warnings))
+    flagged = flags_of(outcomes)
+    for subject in opened.included.values():
+        found = flagged.get(subject.prefix, ())
+        note(*(f"Check {subject.label}: {flag.text}" for flag in found if flag.kind != "warning"))
+    counts = Counter(outcome.status for outcome in outcomes)
     print(f"{counts['fitted']} fitted, {counts['kept']} up to date, {counts['failed']} failed: {output / STATISTICS}")
     if counts["failed"]:
         raise typer.Exit(1)
+
+
+def _opened(path: Path, plan: "Plan") -> "OpenStudy":
+    """With the corrections, outlines and settings that the output folder keeps. Flags take precedence."""
+    from mrfviewer.study.opened import OpenStudy, check_same_study
+    from mrfviewer.study.sources import read_source
+    from mrfviewer.study.stored_study import STUDY_FILE
+    from mrfviewer.study.subject import with_edits
+
+    source = read_source(path)
+    check_same_study(source, plan.output)
+    opened = OpenStudy(source, plan.output)
+    plan = replace(plan, output=opened.home)
+    if source.ignored_columns:
+        note(f"Columns that are not used: {', '.join(source.ignored_columns)}.")
+    if (opened.home / STUDY_FILE).exists():
+        kept = opened.plan
+        merged = replace(plan, edits=with_edits(kept.edits, plan.edits), reference=plan.reference or kept.reference)
+        settings = [f"{key} {text}" for key, text in merged.edits.items() if key not in plan.edits]
+        settings += [f"the reference {merged.reference}"] if merged.reference != plan.reference else []
+        note(f"Using {', '.join(['the corrections and outlines', *settings])} of the study in {plan.output}.")
+        opened.change_plan(merged)
+    elif path.is_dir():
+        opened.change_plan(plan)
+    else:
+        opened.plan = plan
+    if path.is_dir():
+        _list_exams(opened)
+    for key in filter(opened.has_stale_outlines, opened.included):
+        note(f"Check {opened.subjects[key].label}: Its scan has changed since its regions were drawn.")
+    return opened
+
+
+def _list_exams(opened: "OpenStudy") -> None:
+    subjects = list(opened.included.values())
+    note(f"Found {len(subjects)} exam(s) of {len({each.name for each in subjects})} subject(s).")
+    if len(subjects) <= _EXAMS_LISTED:
+        note(*(f"  {each.label}: {', '.join(each.scan_kinds)}" for each in subjects))

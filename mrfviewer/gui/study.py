@@ -135,9 +135,11 @@ class StudyPanel(QWidget):
         """A study that was made before keeps its own source, unless one is chosen for it."""
 
         def work(_: Progress) -> tuple[Study, "Plan", bool]:
-            from mrfviewer.study.stored_plan import plan_for, plan_in
+            from mrfviewer.study.stored_plan import output_of, plan_in
+            from mrfviewer.study.subject import Plan
 
-            plan = plan_for(path)
+            output = output_of(path) or path.parent / "derivatives" / "mrfviewer"
+            plan = plan_in(output) or Plan(output)
             return read_study(path), plan, not source_is_chosen and bool(plan_in(plan.output))
 
         self._jobs.quick.submit("study table", work, lambda found: self._show_study(*found))
@@ -179,7 +181,7 @@ class StudyPanel(QWidget):
         self._follow()
 
     def _finish(self, message: str | None) -> None:
-        from mrfviewer.study.derivatives import CONTACT_SHEET
+        from mrfviewer.study.summaries.contact_sheets import CONTACT_SHEET
 
         self._follow()
         if message:

@@ -168,6 +168,9 @@ def _find_header(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
             pairs = zip_longest(rows[first - 2][1], (unit.strip("()[]-") for unit in rows[first - 1][1]))
             return [f"{name} ({unit})" if unit else name or "" for name, unit in pairs], rows[first:]
         return rows[first - 1][1] if named else [], rows[first:]
+    if first and len(rows[first - 1][1]) == len(rows[first][1]) and len(numeric[first - 1]) > usual / 2:
+        # A header that leaves a column unnamed, as R does that of its row numbers.
+        first -= 1
     return ([], rows[first:]) if any(numeric[first]) else (rows[first][1], rows[first + 1 :])
 
 

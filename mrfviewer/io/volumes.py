@@ -58,7 +58,9 @@ def file_stamps(path: Path | None) -> list[tuple[str, int, int]]:
 
     if not path or not path.exists():
         return []
-    if format_of(path) in ("folders", "dicom"):
+    if format_of(path) == "dicom":
+        files = sorted(each for each in path.parent.iterdir() if each.is_file() and not each.name.startswith("."))
+    elif format_of(path) == "folders":
         files = files_in(path if path.is_dir() else path.parent)
     else:
         others = (".json", ".bval", ".hdr", ".img", ".hdr.gz", ".img.gz", ".cfl")

@@ -17,6 +17,8 @@ from mrfviewer.spatial.resampling import resample
 
 FORMAT_VERSION = 1
 MAX_REGIONS = 255
+# The words by which a file's name says that it holds regions.
+REGION_WORDS = {"roi", "rois", "mask", "dseg", "seg", "regions", "labels"}
 
 
 @dataclass(eq=False)
@@ -28,6 +30,10 @@ class Regions:
 
     def name(self, label: int) -> str:
         return self.names.get(label) or f"Region {label}"
+
+    def label_of(self, name: str) -> int | None:
+        """Of the region with this name, in any letter case, or with this number."""
+        return next((label for label, own in self.names.items() if name.lower() in (own.lower(), str(label))), None)
 
     def carried(self, source: Volume, onto: Volume) -> "Regions":
         """From the grid of `source` to that of `onto`."""

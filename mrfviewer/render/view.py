@@ -6,6 +6,17 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Arrangement = Literal["grid", "planes", "lightbox"]
 Confidence = Literal["fade", "threshold", "sd", "width", "probability", "off"]
+Orientation = Literal["", "RAS", "LAS", "LSA", "RIA"]
+# Where the file's right, anterior and superior really point; and whether the subject has four legs.
+Sides = tuple[Orientation, bool]
+SIDES: dict[Sides, str] = {
+    ("", False): "Sides as the file says: human",
+    ("", True): "Sides as the file says: quadruped",
+    ("RIA", True): "Prone quadruped, entered as a prone human",
+    ("LSA", True): "Prone quadruped, entered as a supine human",
+    ("LAS", False): "Left and right are swapped in the file",
+    ("RAS", False): "The file's axes are right, though it does not say so",
+}
 
 
 class View(BaseModel):
@@ -28,7 +39,7 @@ class View(BaseModel):
     radiological: bool = True
     quadruped: bool = False
     # Where the file's right, anterior and superior really point, if the user has said so.
-    orientation: Literal["", "RAS", "LAS", "LSA", "RIA"] = ""
+    orientation: Orientation = ""
 
     confidence: Confidence = "fade"
     least_confidence: float = Field(default=0.5, ge=0, le=1)

@@ -1,6 +1,6 @@
 """A whole study, subject by subject."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -8,13 +8,13 @@ from threading import Event, Lock
 
 from filelock import FileLock, Timeout
 
-from mrfviewer.core.errors import Cancelled
+from mrfviewer.core.errors import Cancelled, InputError
 from mrfviewer.core.parallel import stream, thread_count
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.study.cluster import on_cluster
-from mrfviewer.study.derivatives import check_tables, describe_dataset, write_summaries
 from mrfviewer.study.stored_plan import save_plan
 from mrfviewer.study.subject import Outcome, Plan, process
+from mrfviewer.study.summaries.derivatives import check_tables, describe_dataset, write_summaries
 from mrfviewer.study.table import Subject
 
 # Subjects are fitted side by side, one to a core, while their scans together stay below this.
@@ -23,26 +23,35 @@ _STAGE = "Subjects"
 
 
 def batch(
-    subjects: Sequence[Subject], plan: Plan, progress: Progress = silent, scheduler: str | None = None
+    subjects: Sequence[Subject],
+    plan: Plan,
+    progress: Progress = silent,
+    scheduler: str | None = None,
+    known: Iterable[Outcome] = (),
 ) -> Iterator[Outcome]:
-    """Yield each subject's outcome, then write the study's tables and its contact sheet.
+    """Yield each subject's outcome, then write the study's tables and its contact sheets.
 
     To stop, close the generator or raise `Cancelled` from `progress`, which is called from any thread, one at a
     time. Finished subjects are kept for the next run. With a Dask `scheduler`, outcomes come in any order.
+    Subjects whose outcomes are `known` are passed over, and only enter the tables.
     """
+    if not subjects:
+        raise InputError("The study has no exam to fit.")
     plan = replace(plan, output=plan.output.absolute())
     ready = plan.with_source_read()
     check_tables(subjects, plan.output)
     describe_dataset(plan.output)
-    outcomes: dict[str, Outcome] = {}
+    outcomes = {each.subject.prefix: each for each in known}
+    waiting = [each for each in subjects if each.prefix not in outcomes]
     lock = Lock()
 
     def report(stage: str = _STAGE, fraction: float | None = None) -> None:
         with lock:
             progress(stage, len(outcomes) / len(subjects) if fraction is None else fraction)
 
-    running = on_cluster(subjects, ready, scheduler, report) if scheduler else _here(subjects, ready, report)
+    running = on_cluster(waiting, ready, scheduler, report) if scheduler else _here(waiting, ready, report)
     with _alone_in(plan.output, progress), closing(running):
+        report()
         save_plan(plan, subjects)
         for outcome in running:
             outcomes[outcome.subject.prefix] = outcome

@@ -14,11 +14,11 @@ from mrfviewer.core.errors import InputError, reading
 from mrfviewer.io.choices import Choices
 from mrfviewer.io.stored_paths import relative_to, resolved_from, with_paths
 from mrfviewer.mapping.request import FitSettings
+from mrfviewer.study.stored_study import PLAN_FILE
 from mrfviewer.study.subject import Plan
 from mrfviewer.study.table import Subject
 
 FORMAT_VERSION = 1
-_NAME = ".plan.json"
 
 
 class _Stored(BaseModel):
@@ -31,7 +31,7 @@ class _Stored(BaseModel):
 
 def save_plan(plan: Plan, subjects: Sequence[Subject]) -> None:
     """A source that was given as an object has no file to name, and then nothing is kept."""
-    path = plan.output / _NAME
+    path = plan.output / PLAN_FILE
     if plan.source or not subjects:
         path.unlink(missing_ok=True)
         return
@@ -48,19 +48,23 @@ def plan_in(output: Path) -> Plan | None:
     return Plan(output, choices=stored.choices, reference=stored.reference, **stored.settings.part(FitSettings))
 
 
-def plan_for(table: Path) -> Plan:
-    """That of the table's latest run into a folder near it, or else the default."""
-    folder = table.absolute().parent
-    files = [file for depth in ("", "*/", "*/*/") for file in folder.glob(depth + _NAME)]
+def output_of(table: Path) -> Path | None:
+    """The folder near the table that it was last fitted into."""
+    files = [file for depth in ("", "*/", "*/*/") for file in table.absolute().parent.glob(depth + PLAN_FILE)]
     for file in sorted(files, key=os.path.getmtime, reverse=True):
         with suppress(InputError):
-            if (stored := _read(file.parent)) and stored.table and stored.table.resolve() == table.resolve():
-                return plan_in(file.parent) or Plan(file.parent)
-    return Plan(folder / "derivatives" / "mrfviewer")
+            if (used := table_of(file.parent)) and used.resolve() == table.resolve():
+                return file.parent
+    return None
+
+
+def table_of(output: Path) -> Path | None:
+    stored = _read(output)
+    return stored.table if stored else None
 
 
 def _read(output: Path) -> _Stored | None:
-    if not (path := output / _NAME).exists():
+    if not (path := output / PLAN_FILE).exists():
         return None
     with reading(path, "a study's plan"):
         document = json.loads(path.read_bytes())

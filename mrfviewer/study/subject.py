@@ -4,6 +4,8 @@ import shutil
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
+from math import nan
 from pathlib import Path
 from typing import Literal
 
@@ -20,15 +22,19 @@ from mrfviewer.io.choices import Choices
 from mrfviewer.io.images.formats import ending
 from mrfviewer.io.images.sidecar import sidecar_of
 from mrfviewer.io.volumes import file_stamps
-from mrfviewer.mapping.fitting.fit import Fit
+from mrfviewer.mapping.exam import Role
 from mrfviewer.mapping.library import Library
 from mrfviewer.mapping.models.source import FingerprintSource
 from mrfviewer.mapping.options import Options
 from mrfviewer.mapping.request import FitSettings, ImageFile, Request
-from mrfviewer.regions.labels import Regions, load_regions, name_files
+from mrfviewer.regions.labels import Regions
 from mrfviewer.regions.statistics import Statistics, region_statistics, whole_statistics
+from mrfviewer.results.layers import tissue_bounds
 from mrfviewer.results.loading import load_maps
 from mrfviewer.results.maps import Maps, save_results
+from mrfviewer.sequences.setting_names import DOSE_SETTINGS
+from mrfviewer.study.failures import fit_to_write
+from mrfviewer.study.outlines import region_files, regions_of
 from mrfviewer.study.table import Subject
 
 _CODE = "core", "sequences", "inference", "spatial", "io", "results", "mapping"
@@ -48,9 +54,14 @@ class Plan(FitSettings):
     reference: str | None = None
 
     def request_for(self, subject: Subject) -> Request:
-        edits = self.edits | {name: repr(value) for name, value in subject.settings.items()}
+        edits = self.edits
+        for own in ({name: repr(value) for name, value in subject.settings.items()}, subject.edits):
+            edits = with_edits(edits, own)
         mask = ImageFile(path=subject.mask) if subject.mask else None
         return replace(Request(subject.exam(self.choices), mask, **self.part(FitSettings)), edits=edits)
+
+    def reference_for(self, subject: Subject) -> str | None:
+        return self.reference if subject.reference is None else subject.reference
 
     def with_source_read(self) -> "Plan":
         return replace(self, source=self.source or Library().source(self))
@@ -64,9 +75,30 @@ class Plan(FitSettings):
         return value_digest(source, self.part(Options), self.edits, self.choices, file_stamps(self.basis))
 
 
+def with_edits(edits: dict[str, str], others: dict[str, str]) -> dict[str, str]:
+    """A dose among the `others` takes the place of the first, in whichever unit that is."""
+    replaced = DOSE_SETTINGS if others.keys() & set(DOSE_SETTINGS) else ()
+    return {key: text for key, text in edits.items() if key not in replaced} | others
+
+
+@dataclass(frozen=True)
+class Soundness:
+    """The figures that quality control compares among exams. `left_out` holds the further scans that were refused."""
+
+    snr: float = nan
+    motion_voxels: float = nan
+    misfit: float = nan
+    contrast_ppm: float = nan
+    further_scans: tuple[str, ...] = ()
+    left_out: dict[Role, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Outcome:
-    """`files` are the subject's maps. `input_bytes` is the size of its scans in memory, if they were read."""
+    """`files` are the subject's maps. `input_bytes` is the size of its scans in memory, if they were read.
+
+    `whole` describes all its fitted voxels, whatever regions it has.
+    """
 
     subject: Subject
     status: Literal["fitted", "kept", "failed"]
@@ -75,6 +107,8 @@ class Outcome:
     statistics: tuple[Statistics, ...] = ()
     warnings: tuple[str, ...] = ()
     input_bytes: int = 0
+    whole: tuple[Statistics, ...] = ()
+    soundness: Soundness = field(default_factory=Soundness)
 
     @property
     def error(self) -> str:
@@ -92,6 +126,8 @@ class _Ledger(BaseModel):
     warnings: tuple[str, ...] = ()
     regions: str = ""
     statistics: tuple[Statistics, ...] = ()
+    whole: tuple[Statistics, ...] = ()
+    soundness: Soundness = Soundness()
 
 
 def process(subject: Subject, plan: Plan, progress: Progress = silent) -> Outcome:
@@ -101,47 +137,106 @@ def process(subject: Subject, plan: Plan, progress: Progress = silent) -> Outcom
     except Cancelled:
         raise
     except Exception as error:
-        if isinstance(error, InputError):
-            # As the plain class, which can travel from a cluster's worker.
-            return Outcome(subject, "failed", InputError(" ".join(error.cause.split()), error.advice))
-        return Outcome(subject, "failed", InputError(" ".join(f"{type(error).__name__}: {error}".split())))
+        return Outcome(subject, "failed", fit_to_write(error, subject))
+
+
+def is_fitted(subject: Subject, plan: Plan) -> bool:
+    """Whether its maps are there, and up to date."""
+    try:
+        return _holds(_ledger(subject, plan.output), subject, plan)
+    except (InputError, OSError):
+        return False
+
+
+def remove_maps(subject: Subject, output: Path) -> None:
+    """Those that a batch wrote, and no other file."""
+    folder = subject.folder(output)
+    with suppress(OSError):
+        for name in _ledger(subject, output).files:
+            (folder / Path(name).name).unlink(missing_ok=True)
+        _ledger_file(subject, output).unlink()
+        for emptied in (folder, *folder.parents)[: len(subject.entities) + 1]:
+            emptied.rmdir()
 
 
 def _process(subject: Subject, plan: Plan, progress: Progress) -> Outcome:
     if subject.problem:
         raise InputError(subject.problem)
     folder = subject.folder(plan.output)
-    path = folder / f"{subject.prefix}_record.json"
-    ledger = _Ledger()
-    with suppress(OSError, ValidationError):
-        ledger = _Ledger.model_validate_json(path.read_bytes())
-    stamps = [file_stamps(each) for each in (subject.series, subject.pre, subject.mask, subject.phase)]
-    further = {role.keyword: file_stamps(file) for role, file in subject.further.items()}
-    region_files = [subject.regions, *name_files(subject.regions)] if subject.regions else []
-    regions = value_digest(source_digest("regions"), plan.reference, [file_stamps(each) for each in region_files])
-    row = subject.settings, subject.series_key, subject.pre_key, stamps, further
-    fit = value_digest(source_digest(*_CODE), plan.digest, row, regions if plan.reference_bvf else None)
-    present = {file.name: file.stat().st_size for file in folder.glob(f"{subject.prefix}_*")}
+    path = _ledger_file(subject, plan.output)
+    ledger = _ledger(subject, plan.output)
+    # Taken before any file is read, so that one that changes meanwhile is read again next time.
+    regions = _regions_digest(subject, plan)
     maps = None
     size = 0
-    if ledger.fit != fit or not ledger.files.items() <= present.items():
-        case = Library().case(plan.request_for(subject), plan.source)
-        if plan.reference_bvf:
-            case = replace(case, reference_region=_reference_mask(subject, plan.reference, case.exam.main))
-        size = sum(volume.data.nbytes for volume in case.exam.images)
-        maps = Fit(case, progress).finish(progress)
+    if not _holds(ledger, subject, plan):
+        fit = _fit_digest(subject, plan)
+        maps, size, left_out = _fitted_with_what_serves(subject, plan, progress)
         path.unlink(missing_ok=True)
         ledger = _Ledger(fit=fit, files=_saved(maps, subject, folder), warnings=tuple(maps.warnings))
+        ledger.soundness = _soundness(maps, left_out)
     files = tuple(folder / name for name in ledger.files if ending(name))
     if ledger.regions != regions:
         # The ledger is written even if the regions are faulty, so that mending them costs no second fit.
         try:
-            ledger.statistics = _statistics(maps or load_maps(list(files)), subject, plan.reference)
+            ledger.statistics, ledger.whole = _statistics(maps or load_maps(list(files)), subject, plan)
             ledger.regions = regions
         finally:
             with atomic(path) as target:
                 target.write_text(ledger.model_dump_json(), "utf-8")
-    return Outcome(subject, "fitted" if maps else "kept", None, files, ledger.statistics, ledger.warnings, size)
+    status: Literal["fitted", "kept"] = "fitted" if maps else "kept"
+    whole = ledger.whole or ledger.statistics
+    return Outcome(subject, status, None, files, ledger.statistics, ledger.warnings, size, whole, ledger.soundness)
+
+
+def _ledger_file(subject: Subject, output: Path) -> Path:
+    return subject.folder(output) / f"{subject.prefix}_record.json"
+
+
+def _ledger(subject: Subject, output: Path) -> _Ledger:
+    with suppress(OSError, ValidationError):
+        return _Ledger.model_validate_json(_ledger_file(subject, output).read_bytes())
+    return _Ledger()
+
+
+def _holds(ledger: _Ledger, subject: Subject, plan: Plan) -> bool:
+    present = {file.name: file.stat().st_size for file in subject.folder(plan.output).glob(f"{subject.prefix}_*")}
+    return bool(ledger.fit) and ledger.files.items() <= present.items() and ledger.fit == _fit_digest(subject, plan)
+
+
+def _fit_digest(subject: Subject, plan: Plan) -> str:
+    stamps = {name: file_stamps(file) for name, file in subject.files.items() if name not in ("regions", "anatomy")}
+    row = subject.settings, subject.edits, subject.series_key, subject.pre_key, stamps
+    regions = _regions_digest(subject, plan) if plan.reference_bvf else None
+    return value_digest(source_digest(*_CODE), plan.digest, row, regions)
+
+
+def _regions_digest(subject: Subject, plan: Plan) -> str:
+    stamps = [file_stamps(each) for each in region_files(subject)]
+    return value_digest(source_digest("regions"), plan.reference_for(subject), list(subject.outlines), stamps)
+
+
+def _fitted_with_what_serves(subject: Subject, plan: Plan, progress: Progress) -> tuple[Maps, int, dict[Role, str]]:
+    """The maps, the scans' size in bytes, and why any further scan that was only guessed is left out."""
+    from mrfviewer.mapping.fitting.fit import Fit
+
+    library = Library()
+    guessed = [role for role in subject.further if role in subject.guessed]
+    refusal = None
+    for dropped in (each for count in range(len(guessed) + 1) for each in combinations(guessed, count)):
+        kept = {role: file for role, file in subject.further.items() if role not in dropped}
+        try:
+            case = library.case(plan.request_for(replace(subject, further=kept)), plan.source)
+            if plan.reference_bvf:
+                case = replace(case, reference_region=_reference_mask(subject, plan, case.exam.main))
+            maps = Fit(case, progress).finish(progress)
+        except InputError as error:
+            refusal = refusal or error
+            last_refusal = error
+            continue
+        size = sum(volume.data.nbytes for volume in case.exam.images)
+        return maps, size, dict.fromkeys(dropped, fit_to_write(refusal, subject).cause) if refusal else {}
+    raise last_refusal
 
 
 def _saved(maps: Maps, subject: Subject, folder: Path) -> dict[str, int]:
@@ -149,31 +244,48 @@ def _saved(maps: Maps, subject: Subject, folder: Path) -> dict[str, int]:
     for abandoned in folder.glob(".writing-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
     named = replace(maps, reference=replace(maps.reference, name=subject.prefix))
+    if subject.private:
+        before = maps.record.pre_contrast and f"{subject.prefix}_pre"
+        named.record = maps.record.changed(source=subject.prefix, pre_contrast=before)
     images = save_results([named], folder, owned=True)
     return {file.name: file.stat().st_size for image in images for file in (image, sidecar_of(image))}
 
 
-def _statistics(maps: Maps, subject: Subject, reference: str | None) -> tuple[Statistics, ...]:
-    if not subject.regions:
-        return tuple(whole_statistics(maps))
-    return tuple(region_statistics(maps, *_regions(subject.regions, reference, maps.reference)))
+def _soundness(maps: Maps, left_out: dict[Role, str]) -> Soundness:
+    record = maps.record
+    misfits = maps.misfit[np.isfinite(maps.misfit)]
+    # A turn moves the edge of the tissue by its angle times the tissue's radius.
+    radius_voxels = np.ptp(tissue_bounds(maps.misfit), axis=0).max() / 2
+    turned = np.radians(np.linalg.norm(record.rotation_degrees or 0)) * radius_voxels
+    return Soundness(
+        snr=record.snr or nan,
+        motion_voxels=float(np.linalg.norm(record.shift_voxels or 0) + turned) if record.pre_contrast else nan,
+        misfit=float(np.median(misfits)) if misfits.size else nan,
+        contrast_ppm=getattr(record.protocol, "contrast_ppm", nan),
+        further_scans=record.further_scans,
+        left_out=left_out,
+    )
 
 
-def _reference_mask(subject: Subject, reference: str | None, onto: Volume) -> Volume:
-    if not (subject.regions and reference):
+def _statistics(maps: Maps, subject: Subject, plan: Plan) -> tuple[tuple[Statistics, ...], tuple[Statistics, ...]]:
+    """Of its regions, and of all its tissue. Without regions, the first are of all its tissue, and the second empty."""
+    whole = tuple(whole_statistics(maps))
+    if not (regions := regions_of(subject, maps.reference)):
+        return whole, ()
+    return tuple(region_statistics(maps, regions, _reference_label(regions, subject, plan))), whole
+
+
+def _reference_mask(subject: Subject, plan: Plan, onto: Volume) -> Volume:
+    regions = regions_of(subject, onto)
+    if not (regions and (label := _reference_label(regions, subject, plan))):
         raise InputError("A reference BVf needs the row's regions.", Advice("Name one of them with", "reference"))
-    regions, label = _regions(subject.regions, reference, onto)
     return Volume((regions.labels == label).view(np.uint8), onto.affine, "The reference region")
 
 
-def _regions(file: Path, reference: str | None, onto: Volume) -> tuple[Regions, int | None]:
-    """With the label of the `reference`."""
-    regions = load_regions(file, onto)
-    if not regions.names:
-        raise InputError(f"{file.name} holds no regions.")
-    named = [label for label, name in regions.names.items() if (reference or "").lower() in (name.lower(), str(label))]
-    if reference and not named:
-        raise InputError(
-            f"{file.name} has no region {reference!r} to refer to; it has {', '.join(regions.names.values())}."
-        )
-    return regions, named[0] if named else None
+def _reference_label(regions: Regions, subject: Subject, plan: Plan) -> int | None:
+    if not (reference := plan.reference_for(subject)):
+        return None
+    if label := regions.label_of(reference):
+        return label
+    owner = subject.regions.name if subject.regions else "The exam"
+    raise InputError(f"{owner} has no region {reference!r} to refer to; it has {', '.join(regions.names.values())}.")

@@ -1,10 +1,7 @@
 """The table of a study: one row for each scan of a subject."""
 
-import hashlib
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +11,9 @@ from mrfviewer.io.choices import Choices
 from mrfviewer.io.tables import Table, read_table
 from mrfviewer.mapping.exam import FURTHER_ROLES, Exam, Role
 from mrfviewer.mapping.request import ImageFile, exam_at
+from mrfviewer.render.view import Sides
+from mrfviewer.sequences.setting_names import DOSE_SETTINGS
+from mrfviewer.study.labels import entities
 
 MAX_ROWS = 100_000
 # Each column's other headings, less spaces and punctuation.
@@ -25,24 +25,27 @@ _HEADINGS = {
     "day": ("session", "timepoint"),
     "mask": (),
     "regions": ("roi", "rois"),
+    "reference_region": (),
+    "anatomy": ("anat",),
     "phase": (),
     "spin_echoes": ("msme", "mese"),
     "gradient_echoes": ("mge", "megre"),
-    "diffusion": ("dwi",),
+    "diffusion": ("dwi", "adc", "adcmap"),
     "series_key": (),
     "pre_key": (),
     "contrast_ppm": ("contrastdoseppm", "doseppm"),
+    "iron_mg_per_kg": ("ironmgkg", "irondosemgkg", "mgfekg"),
     "haematocrit": ("hematocrit", "hct"),
 }
-_FILES = ("series", "pre", "mask", "regions", "phase")
-_FURTHER = {role.name.lower(): role for role in FURTHER_ROLES}
-_SETTINGS = ("contrast_ppm", "haematocrit")
+_FILES = ("series", "pre", "mask", "regions", "anatomy", "phase")
+FURTHER_COLUMNS = {role.name.lower(): role for role in FURTHER_ROLES}
+_SETTINGS = ("contrast_ppm", "iron_mg_per_kg", "haematocrit")
 _BLANK = ("", "-", "na", "n/a", "#n/a")
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A row of a `table`, not fitted if it has a `problem`. `entities` are its BIDS names: ("sub-A02", "ses-19")."""
+    """One exam of a study, not fitted if it has a `problem`. `entities` are its BIDS names: ("sub-A02", "ses-19")."""
 
     name: str
     group: str = ""
@@ -59,6 +62,18 @@ class Subject:
     problem: str = ""
     table: Path | None = None
     further: dict[Role, Path] = field(default_factory=dict)
+    anatomy: Path | None = None
+    # Regions that have a file each, by name. `regions` takes their place.
+    outlines: dict[str, Path] = field(default_factory=dict)
+    # Changes to the protocol for this exam alone, as typed.
+    edits: dict[str, str] = field(default_factory=dict)
+    # The region that its ratios refer to: None for the plan's, and empty for none.
+    reference: str | None = None
+    sides: Sides = ("", False)
+    # The further scans that nobody named. One that the fit refuses is left out, and does not fail the exam.
+    guessed: frozenset[Role] = frozenset()
+    # Whether its files' names may identify the subject, and so must stay out of all that is written.
+    private: bool = False
 
     @property
     def label(self) -> str:
@@ -67,6 +82,28 @@ class Subject:
     @property
     def prefix(self) -> str:
         return "_".join(self.entities)
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """By the table's column."""
+        files = {name: getattr(self, name) for name in _FILES}
+        files |= {name: self.further.get(role) for name, role in FURTHER_COLUMNS.items()}
+        return {name: file for name, file in files.items() if file}
+
+    @property
+    def scan_kinds(self) -> list[str]:
+        """What it has, in words."""
+        others = {"anatomy": self.anatomy, "mask": self.mask, "regions": self.regions or self.outlines}
+        return ["pair" if self.pre else "series", *self.further, *(kind for kind in others if others[kind])]
+
+    def with_file(self, column: str, file: Path | None) -> "Subject":
+        if role := FURTHER_COLUMNS.get(column):
+            further = {each: path for each, path in (self.further | {role: file}).items() if path}
+            return replace(self, further=further, guessed=self.guessed - {role})
+        changes: dict[str, Any] = {column: file}
+        if column in ("series", "pre"):
+            changes[f"{column}_key"] = None
+        return replace(self, **changes)
 
     def folder(self, output: Path) -> Path:
         return output.joinpath(*self.entities, "anat")
@@ -108,18 +145,14 @@ def read_study(path: Path) -> Study:
         subjects.append(subject)
     if not subjects:
         raise InputError(f"{path.name} lists no subjects.")
-    names = _labels((each.name for each in subjects), lambda name: re.sub(r"^sub-", "", name))
-    days = _labels((each.day for each in subjects), lambda day: re.sub(r"^-", "minus", day.removeprefix("ses-")))
-    placed = (
-        replace(each, table=path.absolute(), entities=_entities(names[each.name], each.day and days[each.day]))
-        for each in subjects
-    )
-    ignored = (heading for index, heading in enumerate(table.header) if heading and index not in columns.values())
-    return Study(tuple(placed), tuple(ignored))
+    placed = with_entities([replace(each, table=path.absolute()) for each in subjects])
+    unused = (index for index in range(len(table.header)) if index not in columns.values())
+    return Study(placed, tuple(table.header[index] or f"column {index + 1} (no heading)" for index in unused))
 
 
-def _entities(name: str, day: str) -> tuple[str, ...]:
-    return (f"sub-{name}", f"ses-{day}") if day else (f"sub-{name}",)
+def with_entities(subjects: Sequence[Subject]) -> tuple[Subject, ...]:
+    names = entities((each.name, each.day) for each in subjects)
+    return tuple(replace(subject, entities=own) for subject, own in zip(subjects, names, strict=True))
 
 
 def _column_of(heading: str) -> str | None:
@@ -143,7 +176,7 @@ def _columns(table: Table) -> dict[str, int]:
         elif re.match(r"contrast|uspio", heading) and ("dose" in heading or heading == "contrast"):
             raise InputError(
                 f"{table.name}: the column {heading!r} does not say that it is in ppm. Give the dose as the "
-                "susceptibility that it adds to blood (SI), in a column headed contrast_ppm."
+                "susceptibility that it adds to blood (SI), in a column headed contrast_ppm; or as iron_mg_per_kg."
             )
     if missing := [name for name in ("subject", "series") if name not in columns]:
         found = f"its columns are {', '.join(table.header)}" if table.header else "no header was found"
@@ -157,15 +190,20 @@ def _subject(table: Table, columns: dict[str, int], folder: Path) -> Subject:
     given = {name: cell for name, cell in cells.items() if cell.lower() not in _BLANK}
     optional: dict[str, Any] = {name: _located(given[name], folder) for name in _FILES if name in given}
     optional |= {name: given[name] for name in ("day", "series_key", "pre_key") if name in given}
-    optional["further"] = {role: _located(given[name], folder) for name, role in _FURTHER.items() if name in given}
+    optional["reference"] = given.get("reference_region")
+    optional["further"] = {
+        role: _located(given[name], folder) for name, role in FURTHER_COLUMNS.items() if name in given
+    }
     subject = Subject(cells["subject"] or f"line {line}", cells.get("group", ""), **optional)
     if not cells["subject"] or not subject.series:
         return replace(subject, problem=f"{table.name}, line {line} needs both a subject and a series.")
     try:
-        bare = replace(table, rows=(tuple(re.sub(r"\s*(%|ppm)$", "", cell) for cell in table.rows[0]),))
+        bare = replace(table, rows=(tuple(re.sub(r"\s*(%|ppm|mg/kg)$", "", cell) for cell in table.rows[0]),))
         settings = {name: float(bare.numbers(columns[name])[0]) for name in _SETTINGS if name in given}
     except InputError as error:
         return replace(subject, problem=str(error))
+    if settings.keys() >= set(DOSE_SETTINGS):
+        return replace(subject, problem=f"{table.name}, line {line} gives the dose both in ppm and as iron.")
     # As a fraction, haematocrit is below 1; laboratories report it in per cent.
     if settings.get("haematocrit", 0) > 1:
         settings["haematocrit"] = round(settings["haematocrit"] / 100, 9)
@@ -176,16 +214,3 @@ def _located(cell: str, folder: Path) -> Path:
     """Tables typed on Windows part folders by backslashes."""
     typed = cell.replace("\\", "/")
     return Path.home() / typed[2:] if typed.startswith("~/") else folder / typed
-
-
-def _labels(texts: Iterable[str], trimmed: Callable[[str], str]) -> dict[str, str]:
-    """A BIDS label, of ASCII letters and digits, for each text. Those that would coincide end in a digest."""
-    alike: dict[str, dict[str, str]] = defaultdict(dict)
-    for text in texts:
-        plain = re.sub(r"[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", trimmed(text)))[:40]
-        alike[plain.lower()][text] = plain
-    return {
-        text: plain if plain and len(group) == 1 else plain + hashlib.sha256(text.encode()).hexdigest()[:8]
-        for group in alike.values()
-        for text, plain in group.items()
-    }

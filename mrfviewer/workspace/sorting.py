@@ -18,12 +18,12 @@ from mrfviewer.mapping.further.roles import role_of
 from mrfviewer.mapping.header_protocol import sequence_of
 from mrfviewer.mapping.library import Library, array_names, holds_simulations, is_model
 from mrfviewer.mapping.request import ImageFile, Request
+from mrfviewer.regions.labels import REGION_WORDS
 from mrfviewer.results.loading import identify
 from mrfviewer.results.record import read_record
 from mrfviewer.workspace.joining import FurtherAnswers, joined
 from mrfviewer.workspace.stored import Workspace
 
-_REGION_WORDS = {"roi", "rois", "mask", "dseg", "seg", "regions", "labels"}
 # What comes along when a whole folder's files are selected, and is read with an image or not at all.
 _SIDE_FILES = (".json", ".tsv", ".txt", ".bval", ".bvec")
 
@@ -46,7 +46,7 @@ def sort_files(paths: list[Path], base: Workspace, library: Library, answers: An
     bases = [path for path in paths if path.is_file() and "basis" in _words(path) and path not in fingerprints]
     files = [path for path in paths if path not in fingerprints + bases]
     maps = [path for path in files if ending(path.name).startswith(".nii") and identify(path)]
-    regions = [path for path in files if path.is_file() and _words(path) & _REGION_WORDS and path not in maps]
+    regions = [path for path in files if path.is_file() and _words(path) & REGION_WORDS and path not in maps]
     images = [
         ImageFile(path=path, choices=recall(path, answers.choices.get(path, choices)))
         for path, choices in join_companions([path for path in files if path not in maps + regions])

@@ -51,6 +51,28 @@ def test_a_faulty_row_spares_the_others(tmp_path):
     assert "line 2: 'high'" in first.problem and not second.problem
 
 
+@pytest.mark.parametrize(
+    ("name", "day", "prefix"),
+    [
+        ("rat 1.5", "1.5", "sub-rat1p5_ses-1p5"),
+        ("IDH+", "−2", "sub-IDHplus_ses-minus2"),
+        ("IDH-", "D-1", "sub-IDHminus_ses-Dminus1"),
+        ("2-13", "day -0.5", "sub-2x13_ses-dayminus0p5"),
+        ("A-02", "2024-03-01", "sub-A02_ses-20240301"),
+        ("sub-é7", "ses-<24 h", "sub-e7_ses-under24h"),
+    ],
+)
+def test_a_label_keeps_its_meaning_in_a_folders_name(tmp_path, name, day, prefix):
+    assert study(tmp_path, f"subject,series,day\n{name},a.nii,{day}\n").subjects[0].prefix == prefix
+
+
+def test_every_unused_column_is_named(tmp_path):
+    found = study(tmp_path, "subject,series,,sex,ADC,iron (mg/kg),anat\na,b.nii,x,f,adc.nii,10,t2.nii\n")
+    assert found.ignored_columns == ("column 3 (no heading)", "sex")
+    assert found.subjects[0].files.keys() == {"series", "diffusion", "anatomy"}
+    assert found.subjects[0].settings == {"iron_mg_per_kg": 10}
+
+
 @given(st.lists(st.text("aA1._-/=+é鼠", min_size=1, max_size=4), min_size=1, max_size=8, unique=True))
 def test_any_names_get_folders_of_their_own(tmp_path_factory, names):
     subjects = study(tmp_path_factory.mktemp("t"), "subject,series\n" + "".join(f"{n},a.nii\n" for n in names)).subjects

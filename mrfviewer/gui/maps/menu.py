@@ -8,16 +8,8 @@ from mrfviewer.gui.maps.panel import MapsPanel
 from mrfviewer.gui.maps.regions.box import TOOLS
 from mrfviewer.gui.maps.toolbar import LAYOUTS
 from mrfviewer.regions.editor import RegionEditor
+from mrfviewer.render.view import SIDES
 
-# Where the file's right, anterior and superior really point; and whether the subject has four legs.
-_ORIENTATIONS = {
-    ("", False): "Sides as the file says: human",
-    ("", True): "Sides as the file says: quadruped",
-    ("RIA", True): "Prone quadruped, entered as a prone human",
-    ("LSA", True): "Prone quadruped, entered as a supine human",
-    ("LAS", False): "Left and right are swapped in the file",
-    ("RAS", False): "The file's axes are right, though it does not say so",
-}
 _SEQUENCES = {
     "gradient_echo": "Fit the series as a T2* decay",
     "spin_echo": "Fit the series as a T2 decay",
@@ -84,7 +76,7 @@ def _view(panel: MapsPanel) -> list[Action]:
         line,
         entry("Set the voxel size…", panel.files.set_voxel_size, tip="For a file that does not give it."),
         switch("Radiological: right on the left", "radiological"),
-        *(option(text, orientation=code, quadruped=legs) for (code, legs), text in _ORIENTATIONS.items()),
+        *(option(text, orientation=code, quadruped=legs) for (code, legs), text in SIDES.items()),
     ]
 
 

@@ -11,7 +11,7 @@ from brukerapi.dataset import LOAD_STAGES, Dataset
 
 from mrfviewer.core.errors import InputError, reading
 from mrfviewer.core.limits import check_size
-from mrfviewer.core.volume import LPS_TO_RAS, Volume
+from mrfviewer.core.volume import LPS_TO_RAS, Identity, Volume
 from mrfviewer.io.choices import Choices, pick
 from mrfviewer.io.images.identity import read_identity
 from mrfviewer.io.images.listing import Listed
@@ -36,12 +36,14 @@ def list_series(images: Sequence[Path]) -> list[Listed]:
         scan = reconstruction.parent.parent if reconstruction.parent.name == "pdata" else reconstruction
         key = scan.name if reconstruction.name in ("1", scan.name) else f"{scan.name}.{reconstruction.name}"
         description, shape = "", ()
+        identity = Identity()
         # A damaged scan keeps its row, so that choosing it tells what is wrong.
         with suppress(InputError), reading(image, _KIND):
             header = Dataset(image, load=LOAD_STAGES["properties"])
             description = str(_values(header, "VisuAcquisitionProtocol", [""])[0]).strip("<>")
+            identity = read_identity(partial(_text, header))
             shape = _arranged(np.broadcast_to(np.float32(0), header.shape_final), header).shape
-        rows.append(Listed(key, description, shape, "bruker", (image,), str(scan.parent)))
+        rows.append(Listed(key, description, shape, "bruker", (image,), str(scan.parent), identity=identity))
     return sorted(rows, key=lambda row: (row.study, len(row.key.partition(".")[0]), row.key))
 
 

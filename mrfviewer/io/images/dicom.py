@@ -62,7 +62,7 @@ def _row(group: list[Header]) -> Listed:
     row = Listed(str(first.number), description, shape, "dicom", files, first.study, members=frames)
     # In a stack of slices each may have its own time, and the files' names are in no order.
     timing = min(group, key=lambda each: each.geometry).timing
-    return replace(row, timing=timing, setup=_setup(group), gains=first.gains)
+    return replace(row, timing=timing, setup=_setup(group), gains=first.gains, identity=first.identity)
 
 
 def _setup(group: list[Header]) -> Hashable:

@@ -49,6 +49,11 @@ def read_identity(text_of: Callable[[str], str], file_name: str = "") -> Identit
     )
 
 
+def is_named_in(identity: Identity, text: str) -> bool:
+    """Whether the text is the header's patient ID or name."""
+    return bool(_digest(text) and _digest(text) in (identity.patient_id, identity.patient_name))
+
+
 def _digest(text: str) -> str | None:
     text = text.strip().casefold()
     if _PLACEHOLDER.fullmatch(re.sub(r"[\W_]", "", text)):

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from mrfviewer.core.limits import shape_text
-from mrfviewer.core.volume import Volume
+from mrfviewer.core.volume import Identity, Volume
 from mrfviewer.io.choices import Choices
 
 COLUMNS = ("Description", "Size", "Contrast")
@@ -32,6 +32,7 @@ class Listed:
     setup: Hashable = field(default=None, repr=False)
     timing: Mapping[str, float] = field(default_factory=dict)
     gains: tuple[str, ...] = ()
+    identity: Identity = field(default=Identity(), repr=False)
 
     def read(self, choices: Choices) -> Volume:
         return import_module(f"mrfviewer.io.images.{self.reader}").read_listed(self, choices)

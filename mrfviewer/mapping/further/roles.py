@@ -37,7 +37,7 @@ _NO_ADC = {"fa", "colfa", "tracew"}
 def role_of(volume: Volume) -> Role | None:
     """By its header, or else by its name. None if neither tells, and for a scan of the pair."""
     names = *volume.sequence_names, volume.name
-    if any(map(_PAIR_SEQUENCE.search, names)):
+    if has_pair_sequence(volume):
         return None
     if volume.frame_count == 1 and _NO_ADC & words_in(" ".join(names)) and "adc" not in words_in(volume.name):
         return None
@@ -50,6 +50,11 @@ def role_of(volume: Volume) -> Role | None:
         role = _first_named(names, _FAMILIES)
     # A map that was made from a train inherits its header.
     return role if role is Role.DIFFUSION or volume.frame_count > 1 else None
+
+
+def has_pair_sequence(volume: Volume) -> bool:
+    """Whether its header or its name speaks of the sequence of a vascular pair."""
+    return any(map(_PAIR_SEQUENCE.search, (*volume.sequence_names, volume.name)))
 
 
 def _first_named(names: Iterable[str], words: Mapping[Role, set[str]]) -> Role | None:

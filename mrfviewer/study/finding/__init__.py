@@ -1,0 +1,1 @@
+"""Finding the exams of a folder, from names and headers alone."""

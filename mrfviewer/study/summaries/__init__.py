@@ -1,0 +1,1 @@
+"""What a study says as a whole: its tables, its courses over time and its quality control."""
