@@ -137,6 +137,6 @@ def match_by_chance(first: Detail, second: Detail) -> bool:
     return bool(np.mean(one * other) > _MOST_CHANCE**2 * first.tissue.sum())
 
 
-def least_match(voxels: float) -> float:
+def least_match(voxels: float, floor: float = 0.2) -> float:
     """Smoothing leaves about one independent value in six; a chance correlation stays within five of their SDs."""
-    return max(0.2, 5 / np.sqrt(max(voxels, 1) / 6))
+    return max(floor, 5 / np.sqrt(max(voxels, 1) / 6))
