@@ -50,7 +50,7 @@ class MapErrors:
 
     @property
     def relative(self) -> bool:
-        return self.parameter.logarithmic
+        return self.parameter.logarithmic or self.parameter.unit == "a.u."
 
     @property
     def estimate(self) -> np.ndarray:

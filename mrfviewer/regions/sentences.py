@@ -34,6 +34,17 @@ def ratio_text(figure: Figure) -> str:
     return f"{figure.value:.2f} ({figure.low:.2f}–{figure.high:.2f})"
 
 
+def change_text(figure: Figure, unit: str) -> str:
+    """A factor in percent, such as "−47 % (−55 to −38)"; or a difference in its `unit`."""
+    if not (figure.relative and figure.exists):
+        return figure.text(unit, signed=True)
+    decimals = 0 if figure.high - figure.low >= 0.1 else 1
+    value, low, high = (
+        f"{100 * (each - 1):+z.{decimals}f}".replace("-", "−") for each in (figure.value, figure.low, figure.high)
+    )
+    return f"{value} % ({low} to {high})" if figure.sd >= 0 else f"{value} %"
+
+
 def difference_unit(unit: str) -> str:
     """A difference in "%" would read as a relative one."""
     return "points" if unit == "%" else unit

@@ -51,10 +51,11 @@ class Alignment:
     description: str = "Not registered: the maps are compared where their files place them."
     match: float = np.nan
     failure: str = ""
+    registered: bool = False
 
     @property
     def doubt(self) -> str:
-        if not self.match < _CLEAR_MATCH or self.failure:
+        if self.failure or not (self.registered and self.match < _CLEAR_MATCH):
             return ""
         return "The maps' detail matches only weakly. Tissue may have been displaced, which reads as change."
 
@@ -134,7 +135,7 @@ def register_days(fixed: Volume, moved: Volume, method: Method = "rigid", progre
         words = "Not registered: the maps show no detail to register by, and are compared as they lie."
         return Alignment(description=words, failure=unmoved.mismatch(outline_only=True))
 
-    coarse = [each.reduced(_COARSE_VOXELS) for each in (first, second)]
+    coarse = first.reduced(_COARSE_VOXELS), second.reduced(_COARSE_VOXELS)
     starts = _starts(first, second)
     rough = []
     for done, start in enumerate(starts):
@@ -143,15 +144,16 @@ def register_days(fixed: Volume, moved: Volume, method: Method = "rigid", progre
     best = max(rough, key=_Fit.merit)
     if not featureless:
         progress("Registering", 0.6)
-        start = max(best, unmoved, key=_Fit.merit)
-        best = _Fit.of(first, second, _optimised(first, second, start.to_moved))
+        best = max(best, unmoved, key=_Fit.merit)
+        best = _Fit.of(first, second, _optimised(first, second, best.to_moved))
     if method == "affine":
         progress("Registering", 0.8)
         best = _Fit.of(first, second, _optimised(first, second, best.to_moved, featureless, affine=True))
     if not unmoved.mismatch(featureless) and not featureless and best.match < unmoved.match + _LEAST_GAIN:
-        return Alignment(description="Registered: the days already lie alike.", match=unmoved.match)
+        return Alignment(description="Registered: the days already lie alike.", match=unmoved.match, registered=True)
     match = np.nan if featureless else best.match
-    return Alignment(best.to_moved, _described(best.to_moved, first.centre_mm), match, best.mismatch(featureless))
+    words = _described(best.to_moved, first.centre_mm)
+    return Alignment(best.to_moved, words, match, best.mismatch(featureless), registered=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,11 +258,7 @@ def _optimised(
     method.SetOptimizerAsRegularStepGradientDescent(
         first_step * voxel, last_step * voxel, 80, relaxationFactor=0.7, gradientMagnitudeTolerance=1e-9
     )
-    # One or two slices say nothing of how they tilt.
-    deep = np.minimum(fixed.detail.valid.shape, min(moved.detail.valid.shape) if not fixed.detail.fine.all() else 3) > 2
-    deep |= fixed.detail.fine
-    linear = np.outer(deep, deep).ravel() if affine else np.roll(deep, 1) & np.roll(deep, 2)
-    method.SetOptimizerWeights([*map(float, linear), *map(float, deep)])
+    method.SetOptimizerWeights(_free_parameters(fixed, moved, outline, affine).astype(float).tolist())
     images = (each.for_itk(each.outlined() if outline else each.detail.limited(), radius_mm) for each in (fixed, moved))
     SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
     try:
@@ -271,6 +269,17 @@ def _optimised(
     step = translation(np.array(transform.TransformPoint((0.0, 0.0, 0.0))))
     step[:3, :3] = np.reshape(transform.GetMatrix(), (3, 3))
     return start @ frame @ step @ np.linalg.inv(frame)
+
+
+def _free_parameters(fixed: _Image, moved: _Image, outline: bool, affine: bool) -> np.ndarray:
+    """Which of the matrix's elements, or of the three angles, may change; then which of the shifts."""
+    fine = fixed.detail.fine
+    slices = min(*fixed.detail.valid.shape, *moved.detail.valid.shape)
+    shifts = fine | (slices > 1)
+    # Neither two slices nor the outline of a few says how they tilt.
+    deep = fine | (slices > 2 and not outline)
+    linear = np.outer(deep, deep).ravel() if affine else np.roll(deep, 1) & np.roll(deep, 2)
+    return np.concatenate([linear, shifts])
 
 
 def _described(to_moved: np.ndarray, centre_mm: np.ndarray) -> str:

@@ -1,0 +1,1 @@
+"""Two days of one subject: their registration, and what changed between them."""

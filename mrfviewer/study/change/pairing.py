@@ -1,0 +1,120 @@
+"""One map of two days, voxel by voxel on the earlier day's grid."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import ndimage
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.parameters import Parameter
+from mrfviewer.regions.errors import MapErrors, Voxels
+from mrfviewer.regions.sample import Sample
+from mrfviewer.spatial.days import Alignment
+from mrfviewer.spatial.regridding import regrid
+from mrfviewer.spatial.resampling import resample
+from mrfviewer.spatial.rigid import translation
+from mrfviewer.study.change.days import Day, check_aligned
+
+# Registration, and voxels that cut the tissue differently, leave a place in doubt by this share of a voxel.
+_POSITION_VOXELS = 0.25
+
+
+class Side(NamedTuple):
+    """One day in n voxels: its `values` in their unit and `scaled` as their errors are, and those errors' variances."""
+
+    values: np.ndarray
+    scaled: np.ndarray
+    noise: np.ndarray
+    tissue: np.ndarray
+    confidence: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    """The n `voxels` of the earlier day that have a value on both. `position` (n,) is a variance of their gap."""
+
+    earlier: Day
+    later: Day
+    alignment: Alignment
+    parameter: Parameter
+    errors: tuple[MapErrors, MapErrors]
+    voxels: Voxels
+    before: Side
+    after: Side
+    position: np.ndarray
+
+    @classmethod
+    def of(cls, earlier: Day, later: Day, alignment: Alignment, parameter: Parameter) -> Self:
+        check_aligned(earlier, later, alignment)
+        errors = MapErrors(earlier.maps, parameter), MapErrors(later.maps, parameter)
+        first, first_corner = _tables(earlier, errors[0])
+        second, second_corner = _tables(later, errors[1])
+        fixed = replace(earlier.maps.reference, data=first, affine=first_corner)
+        moved = alignment.placed(replace(later.maps.reference, data=second[..., 0], affine=second_corner))
+        second = regrid(second, np.linalg.solve(moved.affine, fixed.affine), fixed.grid).frames
+        # Regridding reaches a little beyond what was scanned.
+        both = np.isfinite(first[..., 0]) & np.isfinite(second[..., 0]) & np.isfinite(resample(moved, fixed, 0))
+        if not both.any():
+            raise InputError(f"{earlier.name} and {later.name} have no voxel of {parameter.name} in common.")
+        scaled = [each.scaled(table[..., 0]) for each, table in zip(errors, (first, second), strict=True)]
+        before, after = (
+            Side(table[..., 0][both], image[both], *table[both].T[1:])
+            for table, image in zip((first, second), scaled, strict=True)
+        )
+        position = np.zeros_like(before.values)
+        same_voxels = earlier.maps.reference.shares_grid(alignment.placed(later.maps.reference))
+        if alignment.registered or not same_voxels:
+            # An edge that only one day shows is the change itself.
+            position = _POSITION_VOXELS**2 * np.minimum(*(_steepness(image)[both] for image in scaled))
+        corner = np.linalg.solve(earlier.maps.reference.affine, first_corner)[:3, 3].round().astype(int)
+        voxels = tuple(each + start for each, start in zip(np.nonzero(both), corner, strict=True))
+        return cls(earlier, later, alignment, parameter, errors, voxels, before, after, position)
+
+    @property
+    def relative(self) -> bool:
+        return self.errors[0].relative
+
+    def image(self, values: np.ndarray) -> np.ndarray:
+        """`values` (n,) on the earlier day's grid, NaN elsewhere."""
+        image = np.full(self.earlier.maps.reference.grid, np.nan, np.float32, order="F")
+        image[self.voxels] = values
+        return image
+
+    def samples(self, chosen: np.ndarray) -> tuple[Sample, Sample]:
+        """The same tissue on both days, each in its own voxels, for a mask (n,) that holds some."""
+        voxels = tuple(each[chosen] for each in self.voxels)
+        later = self.alignment.placed(self.later.maps.reference)
+        to_later = np.linalg.solve(later.affine, self.earlier.maps.reference.affine)
+        places = np.floor(to_later[:3, :3] @ voxels + to_later[:3, 3:] + 0.5).astype(int)
+        nearest = np.unravel_index(np.unique(np.ravel_multi_index(places, later.grid, "clip")), later.grid)
+        fitted = np.isfinite(self.errors[1].estimate[nearest])
+        return Sample(self.errors[0], voxels), Sample(self.errors[1], tuple(each[fitted] for each in nearest))
+
+
+def _tables(day: Day, errors: MapErrors) -> tuple[np.ndarray, np.ndarray]:
+    """The value, two variances and confidence (x, y, z, 4) in the box around a day's tissue, and the box's affine."""
+    values = day.values(errors.parameter)
+    valid = np.isfinite(values)
+    boxes = ndimage.find_objects(valid.view(np.uint8))
+    if not boxes:
+        raise InputError(f"{day.name} has no value of {errors.parameter.name}.")
+    voxels = np.nonzero(valid)
+    noise, tissue = errors.of_voxels(voxels)
+    confidence = day.maps.layers.get((errors.parameter.name, "confidence"))
+    sure = np.ones_like(noise) if confidence is None else np.nan_to_num(confidence[voxels])
+    inside = valid[boxes[0]]
+    tables = np.full((*inside.shape, 4), np.nan, np.float32)
+    tables[inside] = np.column_stack([values[voxels], np.nan_to_num(noise) ** 2, tissue**2, sure])
+    return tables, day.maps.reference.affine @ translation(np.array([each.start for each in boxes[0]]))
+
+
+def _steepness(image: np.ndarray) -> np.ndarray:
+    """The squared step to a neighbour (x, y, z), summed over the axes."""
+    total = np.zeros_like(image)
+    for axis in range(3):
+        halves = np.moveaxis(np.nan_to_num(np.diff(image, axis=axis) ** 2) / 2, axis, 0)
+        target = np.moveaxis(total, axis, 0)
+        target[1:] += halves
+        target[:-1] += halves
+    return total
