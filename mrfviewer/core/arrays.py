@@ -8,6 +8,11 @@ def row_counts(flags: np.ndarray) -> np.ndarray:
     return flags.astype(np.float32) @ np.ones(flags.shape[1], np.float32)
 
 
+def energy(values: np.ndarray) -> np.ndarray:
+    """The sum of squared magnitudes along the last axis."""
+    return np.vecdot(values, values).real
+
+
 def as_real(signals: np.ndarray) -> np.ndarray:
     return np.hstack([signals.real, signals.imag]) if np.iscomplexobj(signals) else signals
 

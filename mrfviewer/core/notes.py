@@ -5,7 +5,8 @@ from typing import Literal
 
 from mrfviewer.core.errors import Advice, Wording
 
-# Why maps are doubtful. Under "wrong model" the residual passed for noise, so that χ² cannot show the poor fits.
+# Why maps are doubtful. Under "wrong model", in maps from 0.1.0, the residual passed for noise,
+# so that χ² cannot show the poor fits.
 Doubt = Literal["poor fit", "wrong model", "smoothed", "wrong pair", "motion", "wrong scan"]
 
 

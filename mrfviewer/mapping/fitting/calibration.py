@@ -16,7 +16,6 @@ from mrfviewer.mapping.fitting.provision import dictionary_for, focused_model, m
 from mrfviewer.mapping.fitting.real_vessels import RealVessels
 from mrfviewer.mapping.further.whole_exam import WholeExam
 from mrfviewer.mapping.methods import METHODS
-from mrfviewer.mapping.models.estimator import Estimator
 from mrfviewer.mapping.models.model import Model
 from mrfviewer.mapping.models.source import FingerprintSource
 from mrfviewer.mapping.models.training import train_model
@@ -59,7 +58,7 @@ def calibrate(case: Case, settings: ProtocolInForce, progress: Progress) -> Post
         for timing, each in sources.items()
     }
     slabs = tuple(Slab(len(list(run)), sources[timing], models[timing]) for timing, run in groupby(timings))
-    estimator = Estimator(signals.spikes).calibrated(*signals.main_group(sample, central))
+    estimator = signals.estimator().calibrated(*signals.main_group(sample, central))
     identity = value_digest(*(each.identity for each in sources.values()), case.basis)
     further = None
     if case.further and METHODS[case.method].has_posterior:

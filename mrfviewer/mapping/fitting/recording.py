@@ -16,8 +16,12 @@ from mrfviewer.mapping.fitting.posteriors import Posteriors
 from mrfviewer.mapping.methods import METHODS
 from mrfviewer.mapping.models.model import Estimates
 from mrfviewer.mapping.protocol_in_force import ProtocolInForce
+from mrfviewer.mapping.signals.base import Signals
 from mrfviewer.results.maps import EDGE, POOR_FIT, Maps, blank_map
-from mrfviewer.results.record import Record
+from mrfviewer.results.record import Measurements, Record
+
+# Vessels, edges and mixed voxels fit poorly in any scan, but are never more than this.
+_USUAL_POOR_SHARE = 1 / 3
 
 
 def empty_maps(case: Case, settings: ProtocolInForce, posteriors: Posteriors) -> Maps:
@@ -50,7 +54,7 @@ def empty_maps(case: Case, settings: ProtocolInForce, posteriors: Posteriors) ->
         edge_of_range=posteriors.vessels.edges()
         if posteriors.vessels and method.has_posterior
         else model.prior_interval(EDGE),
-        noise_widening=round(posteriors.estimator.widening, 3),
+        noise_widening=round(posteriors.estimator.widening / signals.verdict.noise_share, 3),
         notes=(
             *_notes_on_files(case.exam),
             *settings.notes,
@@ -58,7 +62,7 @@ def empty_maps(case: Case, settings: ProtocolInForce, posteriors: Posteriors) ->
             *_notes_on_further_scans(case, posteriors),
             *_notes_on_method(case, posteriors),
         ),
-        **dict(signals.measurements.changed(snr=round(signals.measurements.snr, 1))),
+        **dict(_measurements(signals)),
     )
     parameters = tuple(each for each in posteriors.parameters if any(name == each.name for name, _ in keys))
     reference = replace(main, data=signals.anatomy())
@@ -70,11 +74,20 @@ def judged(record: Record, misfit: np.ndarray) -> Record:
     fitted = int(np.count_nonzero(np.isfinite(misfit)))
     poor = np.count_nonzero(misfit > POOR_FIT) / max(fitted, 1)
     record = record.changed(fitted_voxels=fitted, poor_fit_fraction=round(float(poor), 4))
-    if poor <= 0.5 or record.doubts("poor fit"):
+    if poor <= _USUAL_POOR_SHARE or record.doubts("poor fit"):
         return record
     return record.noting(
         Note(f"The model fits poorly in {poor:.0%} of the voxels. Check the protocol and the mask.", "poor fit")
     )
+
+
+def _measurements(signals: Signals) -> Measurements:
+    """With the true noise, and not the one that fits take, which includes the model's error."""
+    found = signals.measurements
+    share = signals.verdict.noise_share
+    if isinstance(found.noise_sd, float):
+        found = found.changed(noise_sd=found.noise_sd * share)
+    return found.changed(snr=round(found.snr / share, 1))
 
 
 def _notes_on_files(exam: Exam[Volume]) -> Iterator[Note]:
@@ -102,9 +115,11 @@ def _notes_on_method(case: Case, posteriors: Posteriors) -> Iterator[Note]:
     elif case.remedies.noisy_maps:
         yield Note("Smoothed: each voxel is informed by its neighbours, so faint small detail may be lost.", "smoothed")
     # Known from the sample, before any map is drawn.
-    if (widening := posteriors.estimator.widening) ** 2 > POOR_FIT:
+    if warning := posteriors.signals.verdict.warning:
+        yield warning
+    elif (misfit := posteriors.estimator.typical_misfit) > POOR_FIT:
         yield Note(
-            f"Most of this scan fits the model poorly: the residual is {widening:.1f} times the noise. "
+            f"Most of this scan fits the model poorly: the residual is {misfit**0.5:.1f} times the noise. "
             "Check the protocol, and look for motion, before reading these maps.",
             "poor fit",
         )

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from mrfviewer.core.arrays import chi_square_median
+from mrfviewer.core.arrays import chi_square_median, energy
 from mrfviewer.inference.variants.robust import despiked_noise
 from mrfviewer.inference.warp import HALF_BOX
 from mrfviewer.mapping.models.model import LEVELS, Estimates, Model, Rows
@@ -14,10 +14,16 @@ from mrfviewer.mapping.models.model import LEVELS, Estimates, Model, Rows
 
 @dataclass(frozen=True)
 class Estimator:
-    """`widening` is the factor by which the scan's typical residual exceeds its noise."""
+    """`widening` is the factor by which the scan's typical residual exceeds its noise, where the fit depends on it.
+
+    A misfit leaves out the share `forgiven_error` of the signal, and includes `added_misfit`.
+    """
 
     spikes: bool = False
+    forgiven_error: float = 0.0
+    added_misfit: float = 0.0
     widening: float = 1.0
+    typical_misfit: float = 1.0
 
     def chi_square(self, rows: Rows, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """Of the compressed signals under their own noise, and its degrees of freedom."""
@@ -29,7 +35,9 @@ class Estimator:
         excess = [1, np.median(chi_square / freedom / chi_square_median(freedom))]
         if rows.outside_freedom:
             excess.append(np.median(rows.outside) / rows.outside_freedom / chi_square_median(rows.outside_freedom))
-        return replace(self, widening=float(np.sqrt(max(excess))))
+        widened = replace(self, widening=float(np.sqrt(max(excess))))
+        # As each voxel's will be: a wider noise moves the fit, and with it χ².
+        return replace(widened, typical_misfit=float(np.median(widened.settled(rows, model)[1])))
 
     def despiked(self, rows: Rows, model: Model) -> Rows:
         if not self.spikes:
@@ -63,7 +71,10 @@ class Estimator:
 
     def _own_widening(self, rows: Rows, model: Model, chi_square: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         freedom = model.freedom(rows)
-        misfit = (chi_square * self.widening**2 + rows.outside) / (freedom + rows.outside_freedom)
+        expected = freedom + rows.outside_freedom
+        if self.forgiven_error:
+            expected = expected + (self.forgiven_error * self.widening) ** 2 * energy(rows.signals / rows.noise)
+        misfit = (chi_square * self.widening**2 + rows.outside) / expected + self.added_misfit
         variances = [_beyond_chance(chi_square / freedom, freedom)]
         if rows.outside_freedom:
             variances.append(

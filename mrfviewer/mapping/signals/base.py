@@ -11,7 +11,9 @@ from mrfviewer.core.notes import Note
 from mrfviewer.core.parameters import describe
 from mrfviewer.core.volume import KnownNoise, Volume
 from mrfviewer.mapping.case import Case
+from mrfviewer.mapping.models.estimator import Estimator
 from mrfviewer.mapping.models.model import Model, Rows
+from mrfviewer.mapping.residuals.verdict import Verdict
 from mrfviewer.mapping.signals.array_floor import ArrayFloor
 from mrfviewer.mapping.signals.map_units import in_usual_unit
 from mrfviewer.mapping.signals.noise import noise_ceiling
@@ -42,13 +44,17 @@ class Curve:
 
 
 class Signals(ABC):
-    """They never change: calibration gives a copy. `notes` say what was corrected, and `measurements` by how much."""
+    """They never change: calibration gives a copy. `notes` say what was corrected, and `measurements` by how much.
+
+    `verdict` is on the model that they were last calibrated with.
+    """
 
     # Some voxels that are surely tissue.
     sample: np.ndarray
     measurements: Measurements
     notes: tuple[Note, ...] = ()
     magnitude = True
+    verdict = Verdict()
 
     def __init__(self, case: Case) -> None:
         self.exam = case.exam.fingerprinted
@@ -96,6 +102,9 @@ class Signals(ABC):
     def unresolved_log_sds(self, voxels: np.ndarray) -> np.ndarray | None:
         """The SDs (n, 2) of log BVf and log VSI from errors that leave no residual, if there are any."""
         return None
+
+    def estimator(self) -> Estimator:
+        return Estimator(self.spikes, self.verdict.forgiven_error, self.verdict.added_misfit)
 
     def main_group(self, sample: np.ndarray, model: Model) -> tuple[Rows, Model]:
         if not (groups := self.groups(sample, model)):

@@ -1,18 +1,21 @@
 """One series of frames, real, complex or magnitude, compressed into its model's subspace."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
-from mrfviewer.core.arrays import chi_square_median
+from mrfviewer.core.arrays import chi_square_median, energy
 from mrfviewer.core.errors import Advice, InputError
-from mrfviewer.core.notes import Note
-from mrfviewer.core.parallel import chunks
-from mrfviewer.inference.subspace import LOST_ENERGY, Frames, Subspace
+from mrfviewer.inference.subspace import LOST_ENERGY, Frames
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.models.estimator import Estimator
 from mrfviewer.mapping.models.model import Model, Rows
+from mrfviewer.mapping.residuals.basis import foreign_share
+from mrfviewer.mapping.residuals.like_voxels import Residuals
+from mrfviewer.mapping.residuals.roughness import rough_variances
+from mrfviewer.mapping.residuals.verdict import Verdict
 from mrfviewer.mapping.signals import rician
 from mrfviewer.mapping.signals.array_floor import ArrayFloor, Unfloored, variance_share
 from mrfviewer.mapping.signals.base import (
@@ -28,15 +31,13 @@ from mrfviewer.mapping.signals.base import (
 )
 from mrfviewer.mapping.signals.floor_finding import floor_of_background
 from mrfviewer.mapping.signals.noise import NoiseMap, noise_pattern
+from mrfviewer.mapping.signals.projection import along_main_direction, at_phase_of, in_phase, project, series_basis
 from mrfviewer.results.record import Measurements
 from mrfviewer.sequences.protocol import Protocol
 
 # With fewer frames than this beyond the subspace's rank, the noise is read from the fit's residual.
 _ENOUGH_SPARE = 6
-# With fewer degrees of freedom in all, a residual can look smooth by chance.
-_STEADY_FREEDOM = 300
-# A residual this many times the background's noise is no noise at all.
-_SUSPECT_RESIDUAL = 6
+_JUDGED_VOXELS = 512
 
 
 class SeriesSignals(Signals):
@@ -44,6 +45,8 @@ class SeriesSignals(Signals):
         super().__init__(case)
         volume = self.exam.main
         self.protocol = protocol
+        self._source = case.source or protocol
+        self._user_basis = case.basis
         self._table = series_table(volume)
         self._brightness = np.zeros(self.size, np.float32)
         count = len(self.spread_frames)
@@ -65,13 +68,7 @@ class SeriesSignals(Signals):
         self._frame_models: dict[Model, Model] = {}
 
     def _basis(self, model: Model) -> np.ndarray:
-        basis = (
-            model.subspace.basis if isinstance(model.subspace, Subspace) else np.eye(model.samples, dtype=np.float32)
-        )
-        if model.gllim.free_scale and model.subspace and model.subspace.real:
-            # A phase that all frames share belongs to the scale, and without it the products are half the work.
-            basis = np.real_if_close(basis / np.exp(1j * np.angle(basis.flat[np.abs(basis).argmax()])), 1000)
-        return basis if self.length == model.samples or model.expansion is None else model.expansion @ basis
+        return series_basis(model, self.length)
 
     def _measured(self, voxels: Voxels, model: Model) -> tuple[np.ndarray, bool]:
         """The frames (n, T) as the model takes them, and whether they have a Rician floor."""
@@ -81,17 +78,17 @@ class SeriesSignals(Signals):
             frames = np.abs(frames)
         return frames, floored and (not self._known or self._known.floor)
 
-    def _wanted(self, voxels: np.ndarray, energy: np.ndarray, channels: np.ndarray | float) -> np.ndarray:
+    def _wanted(self, voxels: np.ndarray, energies: np.ndarray, channels: np.ndarray | float) -> np.ndarray:
         """Noise alone has a mean energy of `channels` variances, and almost never exceeds it by six of its SDs."""
         if self._keeps_faint_voxels or self.mask is not None:
-            return (energy > 0) & np.isfinite(energy) & (self.mask is None or self.mask[voxels])
+            return (energies > 0) & np.isfinite(energies) & (self.mask is None or self.mask[voxels])
         if floor := self._array_floor:
             # Each frame of an array has two channels for every coil.
             channels = channels * floor.coils
             noise = floor.levels.at(voxels)[:, 0] / np.sqrt(2 * floor.coils)
         else:
-            noise = np.minimum(self._noise.at(voxels)[:, 0], 2 * self._background)
-        return np.isfinite(energy) & (energy > noise**2 * (channels + 6 * np.sqrt(2 * channels) + 10))
+            noise = np.minimum(self._noise.at(voxels)[:, 0] * self.verdict.noise_share, 2 * self._background)
+        return np.isfinite(energies) & (energies > noise**2 * (channels + 6 * np.sqrt(2 * channels) + 10))
 
     def groups(self, voxels: Voxels, model: Model) -> list[tuple[Rows, Model]]:
         """Whole trains are compressed. Those with gaps, or perhaps spikes, are fitted frame by frame.
@@ -116,26 +113,26 @@ class SeriesSignals(Signals):
         every = indices(voxels)
         parts = 1 + np.iscomplexobj(frames)
         with np.errstate(invalid="ignore", over="ignore"):
-            signals, energy = _project(frames, basis)
-        wanted = self._wanted(every, energy, self.length * (2 if floored else parts))
+            signals, energies = project(frames, basis)
+        wanted = self._wanted(every, energies, self.length * (2 if floored else parts))
         chosen = every[wanted]
         signals = signals[wanted]
         freedom = parts * (self.length - basis.shape[1])
-        outside = np.maximum(energy[wanted] - _energy(signals), 0) if freedom else np.zeros(len(chosen))
+        outside = np.maximum(energies[wanted] - energy(signals), 0) if freedom else np.zeros(len(chosen))
         noise = self._noise.at(chosen)
         if floored:
             smooth = signals @ basis.T / noise
             outside /= rician.variance(smooth).mean(axis=1)
             signals = signals - rician.floor_excess(smooth) @ basis * noise
         if np.iscomplexobj(signals) and (model.subspace is None or model.subspace.real):
-            signals = _in_phase(signals, model)
+            signals = in_phase(signals, model)
             if parts == 2:
-                outside += _energy(signals.imag)
+                outside += energy(signals.imag)
                 freedom += basis.shape[1] - bool(model.gllim.free_scale)
             signals = signals.real
         noise = np.broadcast_to(noise, (len(chosen), 1))
         rows = Rows(chosen, signals, noise, self.extra(chosen, model), outside / noise[:, 0] ** 2, freedom)
-        return rows, every[~np.isfinite(energy)]
+        return rows, every[~np.isfinite(energies)]
 
     def _frame_by_frame(self, voxels: np.ndarray, model: Model) -> Rows:
         frames, floored = self._measured(voxels, model)
@@ -144,7 +141,7 @@ class SeriesSignals(Signals):
         seen = np.isfinite(frames) & ~self.skipped
         counts = seen.sum(axis=1)
         parts = 2 if floored or np.iscomplexobj(frames) else 1
-        wanted = self._wanted(voxels, _energy(np.where(seen, frames, 0)), parts * counts) & (counts > model.size + 1)
+        wanted = self._wanted(voxels, energy(np.where(seen, frames, 0)), parts * counts) & (counts > model.size + 1)
         chosen, frames, seen = (each[wanted] for each in (voxels, frames, seen))
         noise = self._noise.at(chosen)
         if floored and self._array_floor:
@@ -153,7 +150,7 @@ class SeriesSignals(Signals):
             basis = self._basis(model)
             frames = frames - rician.floor_excess(bridged(frames, seen) @ basis @ basis.T / noise) * noise
         signals = np.where(seen, frames, 0) * turn.phases.conj()
-        signals = _in_phase(signals, model).real if turn.real else signals.astype(np.complex64)
+        signals = in_phase(signals, model).real if turn.real else signals.astype(np.complex64)
         return Rows(chosen, signals, np.where(seen, noise, np.inf), self.extra(chosen, model), np.zeros(len(chosen)))
 
     def _without_array_floor(
@@ -165,7 +162,7 @@ class SeriesSignals(Signals):
         for _ in range(2):
             smooth = (frames - excess) @ basis @ basis.T + excess
             excess = smooth - floor.beneath(voxels, smooth)
-        return floor.unfloored(voxels, frames, smooth, _energy(basis), self._noise.at(voxels))
+        return floor.unfloored(voxels, frames, smooth, energy(basis), self._noise.at(voxels))
 
     def calibrated(self, sample: np.ndarray, model: Model) -> tuple[Self, Model]:
         """The noise is the rough part of the residual, and not the background's, so that it covers artefacts too."""
@@ -181,14 +178,16 @@ class SeriesSignals(Signals):
             least = 1e-5 * peak
             if basis.shape[1] < self.length:
                 # What compression drops is the model's own error, and would pass for misfit in a noise-free scan.
-                least = max(least, float(np.sqrt(LOST_ENERGY * np.median(_energy(sizes)) / len(basis))))
+                least = max(least, float(np.sqrt(LOST_ENERGY * np.median(energy(sizes)) / len(basis))))
             if whole.mean() > 0.5 and not self.spikes and len(basis) - basis.shape[1] >= _ENOUGH_SPARE:
                 noise = self._noise_from_roughness(sample[whole], frames[whole], floored, np.linalg.qr(basis).Q, least)
             else:
                 noise = self._noise_from_fit(sample, model, least, peak)
             signals._noise = noise
-            signals._background, floor = self._background_levels(len(sample))
-            signals.notes += _residual_warnings(noise.typical, floor, least)
+            signals._background = self._darkest_background(len(sample))
+        signals.verdict = signals._judged(sample, model)
+        if self._known:
+            signals.verdict = replace(signals.verdict, noise_share=1.0)
         coils = round(self._array_floor.coils, 1) if self._array_floor else 1
         sd = signals._noise.typical
         signals.measurements = Measurements(snr=peak / sd, noise_sd=sd, effective_coils=coils)
@@ -197,16 +196,8 @@ class SeriesSignals(Signals):
     def _noise_from_roughness(
         self, sample: np.ndarray, frames: np.ndarray, floored: bool, basis: np.ndarray, least: float
     ) -> NoiseMap:
-        length, rank = basis.shape
-        parts = 1 + np.iscomplexobj(frames)
-        smooth = frames @ basis.conj() @ basis.T
-        residuals = frames - (smooth if parts == 2 else smooth.real)
-        freedom = parts * (length - rank)
-        whole = _energy(residuals) / freedom / chi_square_median(freedom)
-        rough = _energy(np.diff(residuals, 2)) / (6 * parts * (length - 2)) / chi_square_median(freedom / 2)
-        # A smooth residual is misfit. The whole one is the steadier measure where the two agree.
-        misfits = np.median(rough) < 0.6 * np.median(whole) and freedom * len(frames) > _STEADY_FREEDOM
-        variances = np.maximum(rough if misfits else whole, least**2)
+        variances, smooth = rough_variances(frames, basis)
+        variances = np.maximum(variances, least**2)
         sds = np.sqrt(variances)
         if floored and self._array_floor:
             sds = np.sqrt(variances / variance_share(smooth, self._array_floor.power(sample)).mean(axis=1))
@@ -214,7 +205,7 @@ class SeriesSignals(Signals):
             for _ in range(2):
                 sds = np.sqrt(variances / rician.variance(smooth.real / np.median(sds)).mean(axis=1))
         # Where the residual grows with the signal it is misfit too, and says nothing of how the noise varies.
-        if np.ptp(sds) > 0 and np.corrcoef(np.log(sds), np.log(_energy(frames)))[0, 1] > 0.5:
+        if np.ptp(sds) > 0 and np.corrcoef(np.log(sds), np.log(energy(frames)))[0, 1] > 0.5:
             return NoiseMap(np.median(sds), self.grid)
         pattern = noise_pattern(sample, sds, self.grid)
         return NoiseMap(pattern * np.median(sds[:, None] / NoiseMap(pattern, self.grid).at(sample)), self.grid)
@@ -239,15 +230,42 @@ class SeriesSignals(Signals):
                 high = middle
         return attempt._noise
 
-    def _background_levels(self, count: int) -> list[float]:
-        """The brightness of the darkest background and of the usual one, from `count` voxels; infinite without any."""
+    def _darkest_background(self, count: int) -> float:
+        """Its brightness, from `count` voxels; infinite without any."""
         levels = self._brightness[:: (1 + self.size // count) | 1]
         levels = levels[levels > 0]
         if len(levels) < 100:
-            return [np.inf, np.inf]
-        ends = np.quantile(levels, [0.05, 0.2])
+            return np.inf
+        darkest = float(np.quantile(levels, 0.05))
         # Anything darker than a fifteenth of the tissue is taken for background.
-        return np.where(ends < np.median(self._brightness[self.sample]) / 15, ends, np.inf).tolist()
+        return darkest if darkest < np.median(self._brightness[self.sample]) / 15 else np.inf
+
+    def _judged(self, sample: np.ndarray, model: Model) -> Verdict:
+        everything = copy(self)
+        everything._keeps_faint_voxels = True
+        rows, fitting = everything.main_group(sample[:: 1 + (len(sample) - 1) // _JUDGED_VOXELS], model)
+        rows = Estimator(self.spikes).despiked(rows, fitting)
+        posterior, norms = fitting.invert(rows)
+        fitted = fitting.as_signals(posterior.fitted() * norms, rows)
+        noise = self._noise.at(rows.voxels)
+        sds = np.broadcast_to(noise[:, 0], len(fitted))
+        if isinstance(fitting.subspace, Frames):
+            # Gaps, spikes and frames on an array's floor count for as little as they do in the fit.
+            misses = (rows.signals - fitted) * np.minimum(noise / rows.noise, 1)
+        else:
+            measured, floored = self._measured(rows.voxels, model)
+            fitted = fitted @ self._basis(model).T
+            if floored:
+                fitted = (rician.mean(fitted.real / noise) * noise).astype(np.float32)
+                sds = sds * np.sqrt(rician.variance(fitted / noise).mean(axis=1))
+            elif model.gllim.free_scale:
+                fitted = at_phase_of(fitted, measured)
+            misses = measured - fitted
+        places = np.column_stack(np.unravel_index(rows.voxels, self.grid, "F"))
+        foreign = 0.0
+        if self._user_basis is not None and self._source:
+            foreign = foreign_share(self._source, self._user_basis, np.nan_to_num(self._table[rows.voxels]))
+        return Verdict.on(Residuals(places, fitted, misses, model.size), sds, foreign)
 
     def curve(self, rows: Rows, model: Model, fitted: np.ndarray, fitted_sd: np.ndarray) -> Curve:
         (measured,), floored = self._measured(rows.voxels, model)
@@ -262,11 +280,8 @@ class SeriesSignals(Signals):
         elif floored:
             train = rician.mean(train.real / noise.min()) * noise.min()
         elif np.iscomplexobj(measured) or np.iscomplexobj(train):
-            # The fit is put at the voxel's phase, and both are shown along the direction that they mostly take.
-            train = train * np.exp(1j * np.angle(np.vdot(train, measured)))
-            turn = np.exp(-0.5j * np.angle(np.sum(train**2)))
-            turn *= 1 if (train * turn).real[len(train) // 2 :].sum() >= 0 else -1
-            train, measured, label = (train * turn).real, (measured * turn).real, "Signal, in phase"
+            train, measured = along_main_direction(train, measured)
+            label = "Signal, in phase"
         protocol = self._protocol_at(int(rows.voxels[0]))
         axis, axis_label = (protocol and protocol.time_axis()) or (np.arange(1, self.length + 1), "Frame")
         return Curve(axis, axis_label, label, np.where(np.isinf(noise), np.nan, measured), noise, train, spread)
@@ -290,40 +305,3 @@ class SeriesSignals(Signals):
 
     def anatomy(self) -> np.ndarray:
         return self._brightness.reshape(self.grid, order="F")
-
-
-def _residual_warnings(residual: float, background: float, least_noise: float) -> tuple[Note, ...]:
-    if residual <= _SUSPECT_RESIDUAL * max(background, least_noise):
-        return ()
-    text = (
-        f"The residual is {residual / background:.0f} times the background's noise. The intervals allow for it, "
-        "but check the protocol and B1, and look for motion, before reading these maps."
-    )
-    return (Note(text, "wrong model"),)
-
-
-def _energy(values: np.ndarray) -> np.ndarray:
-    return np.vecdot(values, values).real
-
-
-def _in_phase(signals: np.ndarray, model: Model) -> np.ndarray:
-    """Where the scale is free, each row turned so that as much of it as possible is real."""
-    if not (model.gllim.free_scale and np.iscomplexobj(signals)):
-        return signals
-    return signals * np.exp(-0.5j * np.angle((signals**2).sum(axis=1, keepdims=True)))
-
-
-def _project(frames: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients (n, r) and the energy (n,) of `frames` (n, T), in one pass over memory."""
-    # Transposed, a run of voxels is contiguous, and a real view of it treats both parts of a complex one alike.
-    columns = frames.T if frames.strides[0] == frames.itemsize else np.ascontiguousarray(frames.T)
-    values, parts = columns.view(np.float32), 1 + np.iscomplexobj(frames)
-    rank = basis.shape[1]
-    rows = np.vstack([basis.real.T, basis.imag.T] if np.iscomplexobj(basis) else [basis.T], dtype=np.float32)
-    sums, energy = np.zeros((len(rows), values.shape[1]), np.float32), np.zeros(values.shape[1])
-    for part in chunks(len(values), 32):
-        sums += rows[:, part] @ values[part]
-        energy += np.einsum("tn,tn->n", values[part], values[part])
-    sums = sums.view(columns.dtype).T
-    coefficients = sums[:, :rank] - 1j * sums[:, rank:] if len(rows) > rank else sums
-    return coefficients, energy.reshape(-1, parts).sum(axis=1)
