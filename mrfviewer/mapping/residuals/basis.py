@@ -8,6 +8,8 @@ from mrfviewer.mapping.models.source import FingerprintSource
 from mrfviewer.sequences.simulation import make_dictionary
 
 _ENTRIES = 256
+# A basis may come from a richer model of the same sequence, with two pools or more parameters.
+TOLERATED_FOREIGN_SHARE = 0.05
 
 
 def foreign_share(source: FingerprintSource, basis: np.ndarray, coefficients: np.ndarray) -> float:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from mrfviewer.core.notes import Note
+from mrfviewer.mapping.residuals.basis import TOLERATED_FOREIGN_SHARE
 from mrfviewer.mapping.residuals.like_voxels import Residuals
 from mrfviewer.results.maps import POOR_FIT
 
@@ -37,7 +38,7 @@ class Verdict:
         causes = []
         if error > TOLERATED_ERROR:
             causes.append(f"The residual is alike in like voxels, at {min(error, 0.99):.0%} of the signal.")
-        if foreign_share > TOLERATED_ERROR:
+        if foreign_share > TOLERATED_FOREIGN_SHARE:
             causes.append("The basis was not made from these fingerprints.")
         return cls(error, noise_share, _warning(causes) if causes else None)
 

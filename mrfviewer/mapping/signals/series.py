@@ -12,7 +12,7 @@ from mrfviewer.inference.subspace import LOST_ENERGY, Frames
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.models.estimator import Estimator
 from mrfviewer.mapping.models.model import Model, Rows
-from mrfviewer.mapping.residuals.basis import foreign_share
+from mrfviewer.mapping.residuals.basis import TOLERATED_FOREIGN_SHARE, foreign_share
 from mrfviewer.mapping.residuals.like_voxels import Residuals
 from mrfviewer.mapping.residuals.roughness import rough_variances
 from mrfviewer.mapping.residuals.verdict import Verdict
@@ -87,7 +87,9 @@ class SeriesSignals(Signals):
             channels = channels * floor.coils
             noise = floor.levels.at(voxels)[:, 0] / np.sqrt(2 * floor.coils)
         else:
-            noise = np.minimum(self._noise.at(voxels)[:, 0] * self.verdict.noise_share, 2 * self._background)
+            # A wrong model's error would raise the threshold above the tissue itself.
+            share = self.verdict.noise_share if self.verdict.warning else 1
+            noise = np.minimum(share * self._noise.at(voxels)[:, 0], 2 * self._background)
         return np.isfinite(energies) & (energies > noise**2 * (channels + 6 * np.sqrt(2 * channels) + 10))
 
     def groups(self, voxels: Voxels, model: Model) -> list[tuple[Rows, Model]]:
@@ -248,7 +250,7 @@ class SeriesSignals(Signals):
         posterior, norms = fitting.invert(rows)
         fitted = fitting.as_signals(posterior.fitted() * norms, rows)
         noise = self._noise.at(rows.voxels)
-        sds = np.broadcast_to(noise[:, 0], len(fitted))
+        sds = np.full(len(fitted), self._noise.typical)
         if isinstance(fitting.subspace, Frames):
             # Gaps, spikes and frames on an array's floor count for as little as they do in the fit.
             misses = (rows.signals - fitted) * np.minimum(noise / rows.noise, 1)
@@ -264,7 +266,11 @@ class SeriesSignals(Signals):
         places = np.column_stack(np.unravel_index(rows.voxels, self.grid, "F"))
         foreign = 0.0
         if self._user_basis is not None and self._source:
-            foreign = foreign_share(self._source, self._user_basis, np.nan_to_num(self._table[rows.voxels]))
+            coefficients = np.nan_to_num(self._table[rows.voxels])
+            foreign = foreign_share(self._source, self._user_basis, coefficients)
+            if foreign > TOLERATED_FOREIGN_SHARE and model.protocol:
+                # The basis may be for the pulses as they were measured, and not as they are stated.
+                foreign = foreign_share(model, self._user_basis, coefficients)
         return Verdict.on(Residuals(places, fitted, misses, model.size), sds, foreign)
 
     def curve(self, rows: Rows, model: Model, fitted: np.ndarray, fitted_sd: np.ndarray) -> Curve:
