@@ -64,20 +64,25 @@ class Residuals:
             return 0.0
         return float(np.sqrt(typical))
 
+    def error_beyond(self, sds: np.ndarray) -> float:
+        """The typical voxel's miss beyond what noise of `sds` (n,) could leave, as a share of its signal."""
+        freedom = max(self.freedom, 1)
+        most = sds**2 * (freedom + _STANDARD_ERRORS * np.sqrt(2 * freedom))
+        return float(np.sqrt(max(np.median((energy(self.misses) - most) / energy(self.measured)), 0)))
+
     def noise_over(self, sds: np.ndarray) -> float | None:
         """The noise as a multiple of `sds` (n,), by each voxel's distance from the plane through its likes.
 
         No fit enters it. None if there are too few voxels or samples to tell.
         """
-        if self.freedom < 1 or len(self.fitted) < 4 * _PLANE_VOXELS:
+        if self.freedom < 1 or len(self.fitted) <= _PLANE_VOXELS:
             return None
         dimensions = self.size + 1
-        signals = _unit(self.measured)
+        some = slice(None, None, 1 + len(self.measured) // _NOISE_VOXELS)
         # Likes are chosen along the directions in which tissues differ, so that they are not chosen for like noise.
-        leading = np.linalg.svd(signals[:_NOISE_VOXELS], full_matrices=False).Vh[:dimensions]
+        leading = np.linalg.svd(_unit(self.measured[some]), full_matrices=False).Vh[:dimensions]
         coordinates = self.measured @ leading.conj().T
         rest = self.measured - coordinates @ leading
-        some = slice(None, None, 1 + len(signals) // _NOISE_VOXELS)
         directions = _unit(coordinates)
         likes = self._likes(np.abs(directions @ directions.conj().T), _PLANE_VOXELS)[some]
         weights = coordinates[some, None] @ np.linalg.pinv(coordinates[likes], rtol=1e-4)

@@ -14,6 +14,8 @@ from mrfviewer.results.maps import POOR_FIT
 TOLERATED_ERROR = 0.075
 # Below this share of the residual, the model's error has not raised the noise enough to measure it again.
 _NOTICEABLE = 0.4
+# So few have no likes to speak of.
+_FEW_VOXELS = 16
 _CAUSES = "the schedule, the order of the frames, the train's repeats and waits, and B1"
 
 
@@ -32,12 +34,16 @@ class Verdict:
     def on(cls, residuals: Residuals, noise_sds: np.ndarray, foreign_share: float) -> Self:
         """`noise_sds` (n,) are those that the fit takes, and `foreign_share` is that of the series' basis."""
         error = residuals.shared_error
+        if len(noise_sds) < _FEW_VOXELS:
+            error = max(error, residuals.error_beyond(noise_sds))
         noise_share = 1.0
         if error > _NOTICEABLE * residuals.typical_miss:
             noise_share = min(residuals.noise_over(noise_sds) or 1.0, 1.0)
         causes = []
         if error > TOLERATED_ERROR:
-            causes.append(f"The residual is alike in like voxels, at {min(error, 0.99):.0%} of the signal.")
+            causes.append(
+                f"The residual is not just noise: like voxels miss by {min(error, 0.99):.0%} of their signal."
+            )
         if foreign_share > TOLERATED_FOREIGN_SHARE:
             causes.append("The basis was not made from these fingerprints.")
         return cls(error, noise_share, _warning(causes) if causes else None)
