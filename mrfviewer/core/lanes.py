@@ -129,6 +129,28 @@ def gather(typer: Any, array: Any, start: Any, offsets: Any) -> Any:
 
 
 @intrinsic
+def transpose(typer: Any, source: Any, start: Any, target: Any, to: Any, stride: Any) -> Any:
+    """Copy a square of `WIDTH` rows from flat index `start` to `to`, transposed. Rows are `stride` apart in both."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def rows_of(kind: Any, array: Any, first: Any) -> list[Any]:
+            starts = [builder.add(first, builder.mul(values[4], first.type(row))) for row in range(WIDTH)]
+            addresses = [_address(context, builder, kind, array, each) for each in starts]
+            return [builder.bitcast(each, _FLOATS.as_pointer()) for each in addresses]
+
+        half = WIDTH // 2
+        weaves = [_INTS([first + lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)]) for first in (0, half)]
+        rows = [builder.load(address, align=4) for address in rows_of(source, *values[:2])]
+        # Interleaving the upper rows with the lower ones, log₂ WIDTH times over, transposes them.
+        for _ in range(half.bit_length()):
+            rows = [builder.shuffle_vector(rows[row], rows[row + half], each) for row in range(half) for each in weaves]
+        for row, address in zip(rows, rows_of(target, *values[2:4]), strict=True):
+            builder.store(row, address, align=4)
+
+    return types.void(source, types.intp, target, types.intp, types.intp), build
+
+
+@intrinsic
 def registers(typer: Any, like: Any) -> Any:
     """Indexable zeroed lanes, one per item of the tuple `like`. Loops of fixed length keep them in registers."""
 

@@ -13,7 +13,10 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 class KnownNoise(NamedTuple):
-    """An image's noise SD, one or (x, y, z, 1), where it cannot be measured. Denoised magnitudes have no `floor`."""
+    """An image's noise SD where it cannot be measured: one, (x, y, z, 1), or for a series (x, y, z, samples).
+
+    Denoised magnitudes have no `floor`.
+    """
 
     sd: float | np.ndarray
     floor: bool = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,24 +12,31 @@ from mrfviewer.core.lanes import WIDTH, aligned_zeros, load, store
 Map = Callable[[np.ndarray], np.ndarray]
 
 
-def take_steps(solver: Iterator[None], count: int) -> None:
+class Step(NamedTuple):
+    """The `residual` after a step, which the next one overwrites, and by how much the error's energy fell."""
+
+    residual: np.ndarray
+    gain: float
+
+
+def take_steps(solver: Iterator[object], count: int) -> None:
     for _ in islice(solver, count):
         pass
 
 
 def conjugate_gradients(
-    system: Map, right: np.ndarray, solution: np.ndarray, tolerance: float, preconditioner: np.ndarray | None = None
-) -> Iterator[None]:
+    system: Map, right: np.ndarray, solution: np.ndarray, tolerance: float, preconditioner: Map | None = None
+) -> Iterator[Step]:
     """Solve `system(solution) = right` for a positive definite system, to a residual of `tolerance` · ‖right‖.
 
-    `preconditioner` is an elementwise factor near the system's inverse.
+    `preconditioner` is a map near the system's inverse.
     """
     residual = right - system(solution) if solution.any() else right.copy()
     enough = tolerance * np.linalg.norm(right)
     direction = np.zeros_like(right)
     last_power = np.inf
     while np.linalg.norm(residual) > enough:
-        scaled = residual if preconditioner is None else residual * preconditioner
+        scaled = residual if preconditioner is None else preconditioner(residual)
         power = np.vdot(residual, scaled)
         direction *= power / last_power
         direction += scaled
@@ -37,7 +45,7 @@ def conjugate_gradients(
         solution += length * direction
         residual -= length * change
         last_power = power
-        yield
+        yield Step(residual, abs(length * power))
 
 
 def proximal_gradient(

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
+import finufft
 import numpy as np
 from scipy import fft, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from mrfviewer.core.errors import InputError
 from mrfviewer.kspace.operators.base import Operator
 from mrfviewer.kspace.planes import white_noise
 
@@ -17,14 +16,6 @@ NYQUIST_INTERLEAVES = 32
 # The radius grows as this power of the angle, so the centre is sampled more densely than the edge.
 _SPIRAL_POWER = 2
 _TOLERANCE = 1e-4
-
-
-def _finufft() -> Any:
-    try:
-        import finufft
-    except ImportError as error:
-        raise InputError("Spokes and spirals need: pip install 'mrfviewer[non-cartesian]'.") from error
-    return finufft
 
 
 def spoke(size: int) -> np.ndarray:
@@ -60,14 +51,14 @@ class Trajectory(Operator):
     def forward(self, image: np.ndarray) -> np.ndarray:
         """The samples (..., shots, samples) of (..., rows, cols); on the grid they are those of `to_kspace`."""
         images = np.ascontiguousarray(image.reshape(-1, *self.shape) / np.sqrt(np.prod(self.shape)), np.complex64)
-        samples = _finufft().nufft2d2(*self._radians, images, eps=_TOLERANCE, nthreads=1)
+        samples = finufft.nufft2d2(self._radians[0], self._radians[1], images, eps=_TOLERANCE, nthreads=1)
         return samples.reshape(*image.shape[:-2], *self.k.shape[:2])
 
     def adjoint(self, samples: np.ndarray, oversize: int = 1) -> np.ndarray:
         """The images (..., rows, cols) over `oversize` fields of view."""
         flat = np.ascontiguousarray(samples.reshape(-1, self._radians.shape[1]) / np.sqrt(np.prod(self.shape)), "c8")
         shape = tuple(oversize * size for size in self.shape)
-        images = _finufft().nufft2d1(*self._radians, flat, shape, eps=_TOLERANCE, nthreads=1)
+        images = finufft.nufft2d1(self._radians[0], self._radians[1], flat, shape, eps=_TOLERANCE, nthreads=1)
         return images.reshape(*samples.shape[:-2], *shape)
 
     def gridding(self) -> sparse.csr_array:

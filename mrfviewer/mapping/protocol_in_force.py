@@ -193,7 +193,7 @@ def _check_length(case: Case, protocol: Protocol | None, length: int) -> None:
     source = case.source if case.source and not case.source.adjustable else protocol
     assert source
     if case.basis is not None:
-        if source.model:
+        if source.model and source.model.expansion is not case.basis:
             raise InputError("A model keeps the basis that it was trained with; give a protocol or a dictionary.")
         if case.basis.shape != (source.lengths[0], length):
             raise InputError(
@@ -205,7 +205,8 @@ def _check_length(case: Case, protocol: Protocol | None, length: int) -> None:
             f"{name} has {length} {'echoes' if case.exam.is_pair else 'frames'}, but the {source.kind} has "
             f"{' or '.join(map(str, source.lengths))}. Give the {source.kind} that belongs to this scan."
         )
-        compressed = not case.exam.is_pair and length < source.lengths[0] and len(source.lengths) == 1
+        is_image_series = not case.exam.is_pair and isinstance(case.series, Volume)
+        compressed = is_image_series and length < source.lengths[0] and len(source.lengths) == 1
         raise InputError(cause, Advice("If these are subspace coefficients, give", "basis") if compressed else None)
     if case.exam.is_pair and protocol and protocol.sample_count != length:
         raise InputError(f"{name} has {length} echoes, but its sidecar lists {protocol.sample_count} echo times.")

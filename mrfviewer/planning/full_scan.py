@@ -1,4 +1,4 @@
-"""A fitted scan as the k-space that a scanner would have sampled, and images put back into its form."""
+"""A fitted scan as the k-space that a scanner would have sampled."""
 
 from dataclasses import replace
 
@@ -9,10 +9,12 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.core.limits import check_image_shape
 from mrfviewer.core.parallel import run
 from mrfviewer.core.progress import Progress, silent
-from mrfviewer.core.volume import KnownNoise, Volume
+from mrfviewer.core.volume import Volume
 from mrfviewer.kspace.fourier import to_kspace
+from mrfviewer.kspace.raw_scan import RawScan, RawSlice
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fitting.fit import Fit
+from mrfviewer.mapping.raw.stages import with_images
 from mrfviewer.mapping.signals.base import holds_magnitudes
 from mrfviewer.sampling.images import with_phase_and_noise
 
@@ -31,10 +33,11 @@ class FullScan:
     def __init__(self, case: Case, phase_axis: int = 0, progress: Progress = silent) -> None:
         if phase_axis not in (0, 1):
             raise InputError(f"The phase-encode axis must be 0 or 1, not {phase_axis}.")
+        case = with_images(case, progress)
         check_image_shape(case.exam.main.name, case.exam.main.grid[:2])
         self.phase_axis = phase_axis
         self._order = (2, phase_axis, 3, 1 - phase_axis)
-        fit = Fit(replace(case, method="gllim", further={}), progress)
+        fit = Fit(replace(case, method="gllim", further={}, draws=None), progress)
         if case.basis is not None or case.exam.main.data.shape[-1] != fit.posteriors.model.lengths[0]:
             raise InputError(f"{case.exam.main.name} holds subspace coefficients; masks apply to the acquired frames.")
         self.maps = fit.finish(progress)
@@ -54,23 +57,28 @@ class FullScan:
     def caveats(self) -> list[str]:
         return [SIMULATED_NOTE] if self.simulated else []
 
-    def case_of(self, images: np.ndarray, missing: float = 0) -> Case:
-        """The same case with other `images`, laid out as `kspace` is, to be fitted in the same voxels.
+    @property
+    def holds_magnitudes(self) -> bool:
+        return all(self._magnitude)
 
-        They lack the noise of the `missing` share of samples, so magnitudes get that part of their floor back,
-        for the fit to take off with the rest.
-        """
+    def acquired(self, lines: np.ndarray) -> Case:
+        """The same case as raw data that holds only the `lines` (frames, rows), to be fitted in the same voxels."""
         exam = self.case.exam
-        volumes = []
-        for index, part in enumerate(np.split(images, len(self._series), axis=2)):
-            values = np.sqrt(np.abs(part) ** 2 + np.float32(missing)) if self._magnitude[index] else part
-            values = values * np.float32(self._noise[index])
-            values[~np.isfinite(self._series[index])] = np.nan
-            # A reconstruction looks cleaner than it is, so its noise is stated, not measured.
-            noise = KnownNoise(self._noise[index], any(self._magnitude))
-            volumes.append(replace(exam.images[index], data=values.transpose(np.argsort(self._order)), noise=noise))
+        scans = [self._raw_scan(index, each) for index, each in enumerate(np.split(lines, len(self._series)))]
         fitted = Volume(np.isfinite(self.maps.misfit).astype(np.uint8), exam.main.affine, "The fitted tissue")
-        return replace(self.case, mask=fitted).with_exam(exam.with_images(volumes))
+        return replace(self.case, series=scans[-1], pre=scans[0] if exam.is_pair else None, mask=fitted)
+
+    def _raw_scan(self, scan: int, lines: np.ndarray) -> RawScan:
+        frames, rows = np.nonzero(lines)
+        noise_sd = np.float32(self._noise[scan])
+
+        def read_slice(index: int) -> RawSlice:
+            samples = self.kspace[index, rows, frames + scan * len(lines), None] * noise_sd
+            return RawSlice(samples, frames, lines=rows, phase_axis=self.phase_axis)
+
+        volume = self.case.exam.images[scan]
+        # One sample of exactly the noise's size stands for a noise scan.
+        return RawScan(volume, read_slice, volume.content_digest, np.full((1, 1), (1 + 1j) * noise_sd))
 
     def _transform(self, index: int) -> None:
         parts = [self._as_scanned(scan, index) for scan in range(len(self._series))]

@@ -1,26 +1,22 @@
 """What a mask does to the maps: undersample a scan, reconstruct it, and fit it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from mrfviewer.core.errors import Advice, InputError
 from mrfviewer.core.limits import shape_text
 from mrfviewer.core.notes import Note
-from mrfviewer.core.parallel import one_blas_thread, run
-from mrfviewer.core.parameters import Parameter
+from mrfviewer.core.parallel import one_blas_thread
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.io.arrays import ARRAY_SUFFIXES, read_array
 from mrfviewer.io.raw.masks import read_mask
-from mrfviewer.kspace.frames import reconstruct_frames, shared_lines, signal_basis
 from mrfviewer.kspace.lines import centre_out
 from mrfviewer.mapping.fitting.fit import Fit
-from mrfviewer.mapping.models.model import LEVELS
+from mrfviewer.mapping.raw.stages import with_images
 from mrfviewer.planning.full_scan import FullScan
 from mrfviewer.results.maps import Maps
 from mrfviewer.sampling.baselines import BASELINES
@@ -29,8 +25,6 @@ from mrfviewer.sampling.design.frames import design_frames
 DESIGNED, RANDOM, LOW_PASS, OWN = "Designed", "Random", "Low-pass", "Your mask"
 MASKS = (DESIGNED, RANDOM, LOW_PASS)
 SAME_SCAN_NOTE = "The masks were designed on the scan that they are tried on."
-_RECONSTRUCTED_NOTE = "The intervals include the reconstruction's error. The misfit is low, as it removes noise."
-_DRAWS = 4
 _CENTRE_LINES = 5
 
 
@@ -72,39 +66,21 @@ def frame_masks(scan: FullScan, name: str, budget: int, progress: Progress = sil
 def maps_under(scan: FullScan, name: str, lines: np.ndarray, progress: Progress = silent) -> MaskedMaps:
     """`lines` is (frames, rows), or (rows,) for the same in every frame.
 
-    The maps are those of the reconstruction. Fitting it again with draws of its error added shows how far that
-    error moves each estimate, which then widens the intervals.
+    The maps are those that `fit` gives for the raw data.
     """
     lines = _for_each_frame(scan, name, lines)
-    basis = signal_basis(scan.kspace[:, shared_lines(lines)])
-    images = np.empty_like(scan.kspace)
 
-    def reconstruct(index: int) -> np.ndarray:
-        images[index], errors = reconstruct_frames(scan.kspace[index], lines, basis, _DRAWS, index)
-        return errors
+    def report(stage: str, fraction: float) -> None:
+        progress(f"{name}: {stage[:1].lower()}{stage[1:]}", fraction)
 
-    errors = np.stack(run(reconstruct, range(len(images)), progress, f"{name}: reconstructing"), axis=1)
-
-    def fits() -> Iterator[Maps]:
-        for draw in range(_DRAWS + 1):
-
-            def report(stage: str, fraction: float, done: float = draw / (_DRAWS + 1)) -> None:
-                progress(f"{name}: fitting", done)
-
-            yield Fit(
-                scan.case_of(images + basis @ errors[draw - 1] if draw else images, 1 - lines.mean()), report
-            ).finish(report)
-
-    maps, *moved = fits()
-    for parameter in maps.parameters:
-        _widen(maps, parameter, [each[parameter.name] for each in moved])
+    maps = Fit(with_images(scan.acquired(lines), report, scan.holds_magnitudes), report).finish(report)
     record = maps.record.changed(
         source_digests=scan.maps.record.source_digests,
         mask=name,
         acceleration=round(float(1 / lines.mean()), 2),
         simulated_k_space=scan.simulated,
     )
-    notes = map(Note, [_RECONSTRUCTED_NOTE, *scan.caveats])
+    notes = map(Note, scan.caveats)
     return MaskedMaps(name, lines, replace(maps, record=record.noting(*notes)))
 
 
@@ -175,38 +151,3 @@ def _for_each_frame(scan: FullScan, name: str, lines: np.ndarray) -> np.ndarray:
     if not holds_centre(lines):
         raise InputError(f"{name} must sample one of the {_CENTRE_LINES} central lines in every frame.")
     return lines
-
-
-def _widen(maps: Maps, parameter: Parameter, moved: Sequence[np.ndarray]) -> None:
-    """Add the variance between the `moved` estimates to that of the fit (Rubin 1987)."""
-    name = parameter.name
-    value, sd, low, high, confidence = (maps[name, layer] for layer in ("value", "sd", "p05", "p95", "confidence"))
-    in_logs = parameter.logarithmic
-    # Keeps the logarithm of a value that can be zero, such as BVf, finite.
-    floor = np.float32(0.1 * np.nanmedian(value) if in_logs and not np.nanmin(low) > 0 else 0)
-
-    def there(values: np.ndarray) -> np.ndarray:
-        return np.log(values + floor) if in_logs else values
-
-    def back(values: np.ndarray) -> np.ndarray:
-        return np.exp(values) - floor if in_logs else values
-
-    centre = there(value)
-    variance = _pooled(np.square(there(np.array(moved)) - centre))
-    reach = NormalDist().inv_cdf(LEVELS[1]) ** 2 * variance
-    least, most = maps.record.edge_of_range.get(name, (-np.inf, np.inf))
-    # No interval grows past the model's range.
-    low[:] = np.clip(back(centre - np.sqrt((centre - there(low)) ** 2 + reach)), np.minimum(low, least), low)
-    high[:] = np.clip(back(centre + np.sqrt((there(high) - centre) ** 2 + reach)), high, np.maximum(high, most))
-    wider = np.sqrt(sd**2 + variance * ((value + floor) ** 2 if in_logs else 1))
-    confidence[:] = np.maximum(1 - (1 - confidence) * wider / np.maximum(sd, np.float32(1e-30)), 0)
-    maps[name, "noisesd"][:] = np.sqrt(maps[name, "noisesd"] ** 2 + np.maximum(wider**2 - sd**2, 0))
-    sd[:] = wider
-
-
-def _pooled(squares: np.ndarray) -> np.ndarray:
-    """The mean of `squares` (draws, x, y, z). A few draws give a rough one, so neighbours in the slice lend theirs."""
-    known = np.isfinite(squares)
-    sums = np.where(known, squares, 0).sum(axis=0), known.sum(axis=0, dtype=np.float32)
-    total, count = (ndimage.gaussian_filter(each, (0.7, 0.7, 0)) for each in sums)
-    return total / np.maximum(count, np.float32(1e-6))

@@ -103,7 +103,7 @@ def spiral_scan(data, protocol, subject, size, snr, coils=8, seed=0, field_hz=No
     samples = np.zeros((len(arm_of_frame), coils, arms.shape[1]), np.complex64)
     # Under off-resonance, each short stretch of the readout sees the image at its own time.
     for points in np.array_split(np.arange(arms.shape[1]), 39 if field_hz else 1):
-        turn = np.exp(-2j * np.pi * field_hz(fine) * readout_s * points.mean() / arms.shape[1]) if field_hz else 1
+        turn = np.exp(2j * np.pi * field_hz(fine) * readout_s * points.mean() / arms.shape[1]) if field_hz else 1
         radians = np.ascontiguousarray(2 * np.pi / fine * arms[:, points].reshape(-1, 2).T, np.float32)
         for coil, sensitivity in enumerate(ring_of_coils(fine, coils)):
             seen = (images * sensitivity * turn).astype(np.complex64)

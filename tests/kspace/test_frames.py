@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
-from mrfviewer.core.errors import InputError
+from mrfviewer.core.progress import silent
 from mrfviewer.kspace.fourier import to_image, to_kspace
-from mrfviewer.kspace.frames import reconstruct_frames, shared_lines, signal_basis
 from mrfviewer.kspace.lines import scaled_lines
+from mrfviewer.kspace.raw_scan import RawScan, RawSlice
+from mrfviewer.kspace.subspace.curves import learnt_curves, signal_basis
+from mrfviewer.kspace.subspace.solution import SliceSolution
 from mrfviewer.sampling.design.frames import design_frames
 
 PLANE = (0, 2)
@@ -31,10 +33,16 @@ def random_lines(budget):
     return waits.argsort(axis=1).argsort(axis=1) < budget
 
 
+def raw(kspace, lines):
+    frames, rows = np.nonzero(lines)
+    readouts = RawSlice(kspace[rows, frames, None], frames, lines=rows, phase_axis=0)
+    return RawScan.of_slices([readouts], (ROWS, COLS), noise=np.full((1, 1), 1 + 1j))
+
+
 def reconstructed(kspace, lines, draws=0):
-    basis = signal_basis(kspace[shared_lines(lines)])
-    images, errors = reconstruct_frames(kspace, lines, basis, draws)
-    return images, basis @ errors
+    basis = learnt_curves(raw(kspace, lines))
+    solution = SliceSolution(raw(kspace, lines), 0, basis, silent)
+    return solution.frames().swapaxes(0, 1), basis @ solution.drawn_errors(draws, 0).swapaxes(1, 2)
 
 
 def error(kspace, lines):
@@ -82,6 +90,7 @@ def test_scaled_lines_keep_the_acceleration_and_the_centre(rows):
     assert rows != 64 or (scaled == lines).all()
 
 
-def test_masks_without_a_common_line_are_refused():
-    with pytest.raises(InputError, match="no line in common"):
-        shared_lines(np.eye(4, dtype=bool))
+def test_masks_without_a_common_line_take_smooth_curves():
+    kspace = scan(0)
+    lines = (np.arange(ROWS) + np.arange(FRAMES)[:, None]) % 2 == 0
+    assert error(kspace, lines) < 0.25 * np.linalg.norm(kspace[~lines.T])

@@ -8,6 +8,7 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.io.images import nifti
 from mrfviewer.kspace.fourier import to_image
 from mrfviewer.mapping.case import Case
+from mrfviewer.mapping.raw.stages import with_images
 from mrfviewer.phantom.demo import make_demo
 from mrfviewer.planning.full_scan import SIMULATED_NOTE, FullScan
 from mrfviewer.planning.mask_maps import compare_masks, map_error, maps_under
@@ -25,7 +26,7 @@ def pair(demo):
 
 def test_simulated_kspace_keeps_the_magnitudes_but_not_their_symmetry(demo, pair):
     images = to_image(pair.kspace, (1, 3))
-    case = pair.case_of(images)
+    case = with_images(pair.acquired(np.ones((pair.frames, pair.rows), bool)))
     np.testing.assert_allclose(case.pre.data, demo.pre.data, atol=0.01)
     np.testing.assert_allclose(case.series.data, demo.post.data, atol=0.01)
     assert pair.simulated

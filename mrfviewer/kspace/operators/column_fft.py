@@ -21,15 +21,20 @@ def plan(size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inline
-def _get(buffer: np.ndarray, row: int) -> tuple[Lanes, Lanes]:
+def row_of(buffer: np.ndarray, row: int) -> tuple[Lanes, Lanes]:
     return load(buffer, row * ROW), load(buffer, row * ROW + WIDTH)
+
+
+@inline
+def put_row(buffer: np.ndarray, row: int, real: Lanes, imag: Lanes) -> None:
+    store(buffer, row * ROW, real)
+    store(buffer, row * ROW + WIDTH, imag)
 
 
 @inline
 def _put(buffer: np.ndarray, row: int, real: Lanes, imag: Lanes, roots: np.ndarray, turn: int) -> None:
     cos, sin = roots[turn, 0], roots[turn, 1]
-    store(buffer, row * ROW, real * cos - imag * sin)
-    store(buffer, row * ROW + WIDTH, real * sin + imag * cos)
+    put_row(buffer, row, real * cos - imag * sin, real * sin + imag * cos)
 
 
 @inline
@@ -37,18 +42,28 @@ def _radix_four(source: np.ndarray, target: np.ndarray, roots: np.ndarray, done:
     part = len(roots) // 4
     for first in range(0, part, done):
         for row in range(first, first + done):
-            ar, ai = _get(source, row)
-            br, bi = _get(source, row + part)
-            cr, ci = _get(source, row + 2 * part)
-            dr, di = _get(source, row + 3 * part)
+            ar, ai = row_of(source, row)
+            br, bi = row_of(source, row + part)
+            cr, ci = row_of(source, row + 2 * part)
+            dr, di = row_of(source, row + 3 * part)
             ar, ai, cr, ci = ar + cr, ai + ci, ar - cr, ai - ci
             br, bi, dr, di = br + dr, bi + di, br - dr, bi - di
             out = row + 3 * first
-            store(target, out * ROW, ar + br)
-            store(target, out * ROW + WIDTH, ai + bi)
+            put_row(target, out, ar + br, ai + bi)
             _put(target, out + done, cr + di, ci - dr, roots, first)
             _put(target, out + 2 * done, ar - br, ai - bi, roots, 2 * first)
             _put(target, out + 3 * done, cr - di, ci + dr, roots, 3 * first)
+
+
+@inline
+def _radix_two(source: np.ndarray, target: np.ndarray, roots: np.ndarray, done: int) -> None:
+    part = len(roots) // 2
+    for first in range(0, part, done):
+        for row in range(first, first + done):
+            ar, ai = row_of(source, row)
+            br, bi = row_of(source, row + part)
+            put_row(target, row + first, ar + br, ai + bi)
+            _put(target, row + first + done, ar - br, ai - bi, roots, first)
 
 
 @inline
@@ -61,7 +76,7 @@ def _any_radix(source: np.ndarray, target: np.ndarray, roots: np.ndarray, done: 
                 real, imag = splat(0.0), splat(0.0)
                 turn = 0
                 for j in range(radix):
-                    xr, xi = _get(source, row + j * part)
+                    xr, xi = row_of(source, row + j * part)
                     real += xr * roots[turn, 0] - xi * roots[turn, 1]
                     imag += xr * roots[turn, 1] + xi * roots[turn, 0]
                     turn += k * part
@@ -70,7 +85,7 @@ def _any_radix(source: np.ndarray, target: np.ndarray, roots: np.ndarray, done: 
 
 
 @kernel
-def _transform(
+def transform(
     values: np.ndarray, spare: np.ndarray, radices: np.ndarray, roots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The unscaled transform of `values`, and the buffer that is free afterwards."""
@@ -78,6 +93,8 @@ def _transform(
     for radix in radices:
         if radix == 4:
             _radix_four(values, spare, roots, done)
+        elif radix == 2:
+            _radix_two(values, spare, roots, done)
         else:
             _any_radix(values, spare, roots, done, radix)
         values, spare = spare, values
@@ -102,15 +119,15 @@ def replace_lines(
         for row in range(rows):
             store(values, row * ROW, load(planes, start + row * stride))
             store(values, row * ROW + WIDTH, load(planes, imag + start + row * stride))
-        values, spare = _transform(values, spare, radices, roots)
+        values, spare = transform(values, spare, radices, roots)
         # Swapping real and imaginary parts before and after a transform inverts it.
         for row in range(rows):
-            xr, xi = _get(values, row)
+            xr, xi = row_of(values, row)
             store(values, row * ROW, xi * missing[row])
             store(values, row * ROW + WIDTH, xr * missing[row])
-        values, spare = _transform(values, spare, radices, roots)
+        values, spare = transform(values, spare, radices, roots)
         for row in range(rows):
-            xi, xr = _get(values, row)
+            xi, xr = row_of(values, row)
             at = start + row * stride
             store(planes, at, xr + load(measured, at))
             store(planes, imag + at, xi + load(measured, imag + at))

@@ -10,9 +10,11 @@ from mrfviewer.core.parallel import chunks, one_blas_thread, stream
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.core.volume import Volume
 from mrfviewer.io.volumes import load_volume
+from mrfviewer.kspace.raw_scan import RawScan
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fitting.calibration import calibrate
 from mrfviewer.mapping.fitting.dose import with_dose_from_reference
+from mrfviewer.mapping.fitting.drawn_fits import with_reconstruction_error
 from mrfviewer.mapping.fitting.neighbours import informed_by_neighbours
 from mrfviewer.mapping.fitting.recording import empty_maps, judged
 from mrfviewer.mapping.fitting.refinement import refined_estimates
@@ -21,6 +23,7 @@ from mrfviewer.mapping.further.roles import by_role
 from mrfviewer.mapping.methods import METHODS
 from mrfviewer.mapping.models.model import Estimates, Rows
 from mrfviewer.mapping.protocol_in_force import protocol_in_force
+from mrfviewer.mapping.raw.stages import with_images
 from mrfviewer.results.maps import Maps
 
 _REFINED_VOXELS = 128
@@ -32,9 +35,11 @@ class Fit:
     def __init__(self, case: Case, progress: Progress = silent) -> None:
         progress("Preparing the scan", 0)
         with one_blas_thread():
-            self.case = case = with_dose_from_reference(case, progress)
+            self.case = case = with_dose_from_reference(with_images(case, progress), progress)
             self.settings = protocol_in_force(case)
             self.posteriors = calibrate(case, self.settings, progress)
+            if case.draws and METHODS[case.method].has_posterior:
+                self.posteriors = with_reconstruction_error(self.posteriors, case, progress)
             self._rivals = rivals_for(case, self.posteriors, progress)
         if case.method == "refined":
             self.posteriors.model.simulator(progress)
@@ -98,14 +103,16 @@ class Fit:
                     target.ravel("F")[rows.voxels] = values
 
     def _store(self, rows: Rows, estimates: Estimates) -> None:
+        if error := self.posteriors.reconstruction_error:
+            estimates = error.estimates(estimates, rows.voxels)
         for (name, layer), target in self.maps.layers.items():
             if (table := getattr(estimates, layer, None)) is not None:
                 target.ravel("F")[rows.voxels] = table[:, self.posteriors.names.index(name)]
 
 
 def fit_scan(
-    series: Volume | str | PathLike[str],
-    pre: Volume | str | PathLike[str] | None = None,
+    series: Volume | RawScan | str | PathLike[str],
+    pre: Volume | RawScan | str | PathLike[str] | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Maps:
@@ -113,7 +120,7 @@ def fit_scan(
 
     `further` may also be a list of files or volumes, whose headers or names tell their roles.
     """
-    post, before = (each if each is None or isinstance(each, Volume) else load_volume(each) for each in (series, pre))
+    post, before = (load_volume(each) if isinstance(each, str | PathLike) else each for each in (series, pre))
     assert post
     further = by_role(options.pop("further", ()))
     return Fit(Case(post, before, further=further, **options), progress).finish(progress)

@@ -16,6 +16,7 @@ from mrfviewer.mapping.exam import Exam
 from mrfviewer.mapping.fitting.completion import Completion
 from mrfviewer.mapping.fitting.inspection import Inspection, inspect_rows
 from mrfviewer.mapping.fitting.real_vessels import RealVessels
+from mrfviewer.mapping.fitting.reconstruction_error import ReconstructionError
 from mrfviewer.mapping.further.whole_exam import WholeExam
 from mrfviewer.mapping.models.estimator import Estimator
 from mrfviewer.mapping.models.model import LEVELS, Estimates, Model, Rows
@@ -52,6 +53,7 @@ class Posteriors:
     vessels: RealVessels | None
     further: WholeExam | None = None
     priors: np.ndarray | None = None
+    reconstruction_error: ReconstructionError | None = None
 
     @property
     def exam(self) -> Exam[Volume]:

@@ -15,6 +15,8 @@ class NoiseMap:
     def __init__(self, sds: ArrayLike, grid: tuple[int, ...]) -> None:
         self._sds = np.asarray(sds, np.float32)
         self._grid = grid
+        self._samples = self._sds.shape[3] if self._sds.ndim == 4 else 1
+        self.differs_by_sample = self._samples > 1
         if not np.all(self._sds > 0):
             raise InputError("A noise SD has to be above zero.")
         self.typical = float(np.median(self._sds.ravel("K")[:: (1 + self._sds.size // 10_000) | 1]))
@@ -25,10 +27,10 @@ class NoiseMap:
         return float(self._sds.max() / self._sds.min())
 
     def at(self, voxels: np.ndarray) -> np.ndarray:
-        """(1, 1) or (n, 1), for indices in Fortran order."""
+        """(1, 1), (n, 1) or, if it `differs_by_sample`, (n, samples), for indices in Fortran order."""
         if self._sds.size == 1:
             return self._sds.reshape(1, 1)
-        return np.broadcast_to(self._sds, (*self._grid, 1))[np.unravel_index(voxels, self._grid, "F")]
+        return np.broadcast_to(self._sds, (*self._grid, self._samples))[np.unravel_index(voxels, self._grid, "F")]
 
     def scaled(self, factor: float) -> "NoiseMap":
         return NoiseMap(self._sds * factor, self._grid)

@@ -99,7 +99,7 @@ class SeriesSignals(Signals):
         """
         groups = []
         gapped = indices(voxels)
-        if not (self.spikes or self.skipped.any() or self._array_floor):
+        if not (self.spikes or self.skipped.any() or self._array_floor or self._noise.differs_by_sample):
             rows, gapped = self._compressed(voxels, model)
             groups.append((rows, model))
         if len(gapped := gapped[self._brightness[gapped] > 0]):

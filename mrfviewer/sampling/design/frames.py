@@ -9,8 +9,9 @@ from math import ceil
 import numpy as np
 
 from mrfviewer.core.progress import Progress, silent
-from mrfviewer.kspace.frames import NOISE_POWER, signal_basis
 from mrfviewer.kspace.lines import centre_out, check_budget
+from mrfviewer.kspace.subspace.channels import NOISE_POWER
+from mrfviewer.kspace.subspace.curves import signal_basis
 
 # The lines that all frames share give the reconstruction at least this many curves to learn from, for each frame.
 _CURVES_PER_FRAME = 4

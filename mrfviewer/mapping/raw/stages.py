@@ -1,0 +1,67 @@
+"""The image cases that a raw case passes through, from a first look to the one that its maps are made of."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.notes import Note
+from mrfviewer.core.parallel import one_blas_thread, thread_count
+from mrfviewer.core.progress import Progress, silent
+from mrfviewer.kspace.raw_scan import RawScan
+from mrfviewer.kspace.subspace.curves import shared_samples
+from mrfviewer.kspace.subspace.solution import ROUNDS
+from mrfviewer.mapping.case import Case
+from mrfviewer.mapping.protocol_in_force import protocol_in_force
+from mrfviewer.mapping.raw.coefficients import as_coefficients
+from mrfviewer.mapping.raw.effort import Effort
+from mrfviewer.mapping.raw.frames import as_frames
+from mrfviewer.mapping.raw.off_resonance import field_for
+
+# A Cartesian series of no more frames than this shows its own curves, and is fitted as its images would be.
+_FEW_FRAMES = 64
+_ROUGH_NOTE = Note("A first look: the reconstruction is not finished.")
+
+
+def stages(case: Case, progress: Progress = silent) -> Iterator[Case]:
+    """A rough case of the middle slices, and then the final one. A case of images is its own only stage."""
+    if isinstance(case.series, RawScan):
+        slices = case.series.grid[2]
+        first = max((slices - thread_count() + 1) // 2, 0)
+        middle = range(first, min(first + thread_count(), slices))
+        rough = _reconstructed(
+            case, Effort(middle, 1, 0), lambda stage, fraction: progress("Taking a first look", fraction)
+        )
+        yield rough.with_exam(
+            rough.exam.with_images(replace(each, notes=(*each.notes, _ROUGH_NOTE)) for each in rough.exam.images)
+        )
+    yield with_images(case, progress)
+
+
+def with_images(case: Case, progress: Progress = silent, as_magnitudes: bool = False) -> Case:
+    """The final stage alone. `as_magnitudes` is for k-space that was made from magnitudes, and is fitted as such."""
+    if not isinstance(case.series, RawScan) and not isinstance(case.pre, RawScan):
+        return case
+    return _reconstructed(case, Effort(range(case.series.grid[2]), ROUNDS, 4), progress, as_magnitudes)
+
+
+def _reconstructed(case: Case, effort: Effort, progress: Progress, as_magnitudes: bool = False) -> Case:
+    if not isinstance(case.series, RawScan) or not isinstance(case.pre, RawScan | None):
+        raise InputError("One scan of the pair is raw data and the other is images; give both in the same form.")
+    scan = case.series
+    if scan.frame_count == 1:
+        raise InputError(f"{scan.name} holds a single frame; a fit needs a series of echoes or frames.")
+    protocol = protocol_in_force(replace(case, basis=None)).protocol
+    case, field_hz = field_for(case, protocol)
+    with one_blas_thread():
+        if case.pre or as_magnitudes or (case.basis is None and _shows_its_curves(scan)):
+            return as_frames(case, field_hz, effort, progress, as_magnitudes or bool(case.pre))
+        return as_coefficients(case, protocol, field_hz, effort, progress)
+
+
+def _shows_its_curves(scan: RawScan) -> bool:
+    if scan.frame_count > _FEW_FRAMES:
+        return False
+    readouts = scan.read_slice(scan.grid[2] // 2)
+    return readouts.is_cartesian and bool(np.size(shared_samples(readouts, scan.frame_count)))
