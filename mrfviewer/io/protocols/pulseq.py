@@ -1,4 +1,4 @@
-"""The schedule of a gradient-echo train, from a Pulseq `.seq` file."""
+"""The settings of a gradient-echo train, from a Pulseq `.seq` file."""
 
 from pathlib import Path
 from typing import Any
@@ -6,74 +6,123 @@ from typing import Any
 import numpy as np
 
 from mrfviewer.core.errors import InputError, reading
+from mrfviewer.io.protocols.pulseq_file import open_pulseq
+from mrfviewer.io.protocols.pulseq_train import Excitation, Prepared, PulseqTrain
+from mrfviewer.sequences.protocol import MAX_SAMPLES
 
-MAX_BYTES = 2**26
+# A shorter pattern that repeats is a cycle within one train.
+_FEWEST_FRAMES = 8
+_Events = list[Excitation | Prepared]
 
 
-def read_pulseq(path: Path) -> dict[str, np.ndarray]:
-    """Flip, TR, TE and phases for each excitation, and the inversion time, under a protocol's names.
+def read_pulseq(path: Path, every_repeat: bool | None = None, repeated: bool = False) -> dict[str, Any]:
+    """The train under a protocol's names. `repeated` says that the protocol plays the whole file more than once.
 
-    Readouts before the first excitation are noise scans, and are left out.
+    A file that repeats one train gives that train and its `repeats`, unless `every_repeat` is true. By default
+    it is true for a slice, and false for a slab, whose repeats encode the partitions of the same frames.
     """
-    try:
-        import pypulseq
-    except ImportError as error:
-        raise InputError(f"Reading {path.name} needs: pip install 'mrfviewer[pulseq]'.") from error
+    file = open_pulseq(path)
     with reading(path, "a Pulseq sequence"):
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path.name} is larger than {MAX_BYTES >> 20} MB, the limit for a sequence.")
-        sequence = pypulseq.Sequence()
-        sequence.read(str(path))
-        return _schedule(path.name, sequence)
+        try:
+            train = PulseqTrain(file)
+            events = list(train.events())
+        except InputError as error:
+            raise InputError(f"{path.name}: {error}") from error
+        wants_one_train = train.is_slab if every_repeat is None else not every_repeat
+        repeats = _repeats(events, train.spoiled) if wants_one_train else 1
+        length = len(events) // repeats
+        period_s = train.duration_s if repeats == 1 else events[length].time_s - events[0].time_s
+        settings = _settings(events[-length:], period_s if repeated or repeats > 1 else None)
+        if (count := len(settings["flip_deg"])) > MAX_SAMPLES:
+            raise InputError(f"{path.name} has {count:,} excitations in one train; the limit is {MAX_SAMPLES:,}.")
+        return settings | {"slice_profile": train.slice_profile()} | ({"repeats": repeats} if repeats > 1 else {})
 
 
-def _schedule(name: str, sequence: Any) -> dict[str, np.ndarray]:
-    pulses: list[tuple[float, float, float]] = []
-    readouts: list[tuple[float, float]] = []
-    first_tr = type(sequence)(sequence.system)
-    inversion_s, now_s, to_centre_s = None, 0.0, 0.0
-    for number in sequence.block_events:
-        block = sequence.get_block(number)
-        if (rf := block.rf) is not None:
-            area = np.trapezoid(rf.signal, rf.t)
-            centre_s, flip_deg = now_s + rf.delay + rf.center, 360 * abs(area)
-            # Files before version 1.5 do not say what a pulse is for.
-            use = rf.use if rf.use != "undefined" else "inversion" if flip_deg > 150 else "excitation"
-            if use == "excitation":
-                pulses.append(
-                    (centre_s, flip_deg, rf.phase_offset + np.angle(area) + 2 * np.pi * rf.freq_offset * rf.center)
-                )
-            elif use == "inversion" and not pulses and inversion_s is None:
-                inversion_s = centre_s
-            else:
-                raise InputError(
-                    f"{name}, block {number}: only one inversion followed by excitations can be simulated, "
-                    f"not this {use} pulse; bring a dictionary instead."
-                )
-        if pulses and not readouts:
-            first_tr.add_block(block)
-        if (adc := block.adc) is not None and pulses:
-            if not readouts:
-                # A spiral starts at the centre of k-space and a line crosses it halfway.
-                distance = np.linalg.norm(first_tr.calculate_kspace()[0], axis=0)
-                to_centre_s = (np.argmin(distance) + 0.5) * adc.dwell
-            if len(readouts) + 1 != len(pulses):
-                raise InputError(f"{name}, block {number}: each excitation needs exactly one readout.")
-            readouts.append((now_s + adc.delay + to_centre_s, adc.phase_offset))
-        now_s += block.block_duration
-    if len(pulses) < 2 or len(readouts) != len(pulses):
-        raise InputError(f"{name} has {len(pulses)} excitations and {len(readouts)} readouts after them.")
+def _repeats(events: _Events, spoiled: bool) -> int:
+    """How often the file plays the same train. Only the last repeat has to be read."""
+    excitations = [event for event in events if isinstance(event, Excitation)]
+    flips = np.array([_flip_deg(event) for event in events])
+    times_ms = 1000 * np.array([event.time_s for event in events])
+    for length in range(1, len(events) // 2 + 1):
+        repeats, spare = divmod(len(events), length)
+        if spare or len(excitations) % repeats:
+            continue
+        starts_ms = times_ms[::length]
+        alike = [flips.reshape(repeats, -1), times_ms.reshape(repeats, -1) - starts_ms[:, None], np.diff(starts_ms)]
+        if any(np.ptp(values, axis=0).max() > 0.02 for values in alike):
+            continue
+        if sum(_is_read(event) for event in events[-length:]) < _FEWEST_FRAMES:
+            return 1
+        # Where gradients spoil, a phase that grows evenly changes nothing, so RF spoiling may run on.
+        phases = np.reshape([event.phase_deg for event in excitations], (repeats, -1))
+        turns = np.exp(1j * np.radians(np.diff(phases, 2) if spoiled else phases))
+        if np.abs(turns - turns[0]).max() < 1e-2:
+            return repeats
+    return 1
 
-    (times_s, flips_deg, phases), (echoes_s, receiver) = np.transpose(pulses), np.transpose(readouts)
-    intervals_s = np.diff(times_s)
-    schedule = {
-        "flip_deg": flips_deg,
-        "tr_ms": 1000 * np.append(intervals_s, max(intervals_s[-1], echoes_s[-1] - times_s[-1])),
-        "te_ms": 1000 * (echoes_s - times_s),
-        "rf_phase_deg": np.degrees(phases - phases[0]),
-        "receiver_phase_deg": np.degrees(receiver - receiver[0]),
-    }
-    if inversion_s is not None:
-        schedule["inversion_ms"] = np.array([1000 * (times_s[0] - inversion_s)])
+
+def _flip_deg(event: Excitation | Prepared) -> float:
+    """Enough to tell events apart; a preparation's is negative."""
+    if isinstance(event, Excitation):
+        return event.flip_deg
+    return -float(event.pulses.flip_deg.sum()) if event.pulses else -180.0
+
+
+def _is_read(event: Excitation | Prepared) -> bool:
+    return isinstance(event, Excitation) and event.echo_s is not None
+
+
+def _settings(events: _Events, period_s: float | None) -> dict[str, Any]:
+    """Of one train, which starts again after `period_s` if that is given."""
+    last = max(index for index, event in enumerate(events) if isinstance(event, Excitation))
+    # Preparations after the last pulse belong to the next repeat.
+    carried = [event._replace(time_s=event.time_s - period_s) for event in events[last + 1 :]] if period_s else []
+    events = carried + events[: last + 1]
+    intervals_ms = 1000 * np.diff([event.time_s for event in events])
+    excites = np.array([isinstance(event, Excitation) for event in events])
+    excitations = [event for event in events if isinstance(event, Excitation)]
+    first_read = next(event for event in excitations if _is_read(event))
+    te_ms = 1000 * np.array([event.echo_s or 0 for event in excitations])
+    tr_ms = intervals_ms[excites[:-1]]
+    last_tr_ms = max(tr_ms[-1], te_ms[-1])
+    settings: dict[str, Any] = {}
+    if period_s:
+        rest_ms = 1000 * (events[0].time_s + period_s - events[-1].time_s)
+        last_tr_ms = min(last_tr_ms, rest_ms)
+        settings["wait_ms"] = round(float(rest_ms - last_tr_ms), 5)
+    phases = np.array([event.phase_deg for event in excitations]) - first_read.phase_deg
+    receiver = np.array([event.receiver_deg for event in excitations]) - first_read.receiver_deg
     # Files keep six digits; rounding makes a step of π exactly 180°.
-    return {key: values.round(2 if "phase" in key else 5) for key, values in schedule.items()}
+    settings |= {
+        "flip_deg": np.round([event.flip_deg for event in excitations], 5),
+        "tr_ms": np.append(tr_ms, last_tr_ms).round(5),
+        "te_ms": te_ms.round(5),
+        "rf_phase_deg": phases.round(2),
+        "receiver_phase_deg": receiver.round(2),
+    }
+    if unread := [number for number, event in enumerate(excitations, 1) if not _is_read(event)]:
+        settings["unread_pulses"] = unread
+    numbers = np.cumsum(excites) + 1
+    preparations = [
+        _preparation(event, int(number), float(interval_ms))
+        for event, number, interval_ms in zip(events, numbers, intervals_ms, strict=False)
+        if isinstance(event, Prepared)
+    ]
+    leading = int(np.argmax(excites))
+    if leading and preparations[leading - 1]["kind"] == "inversion":
+        settings["inversion_ms"] = np.array([preparations.pop(leading - 1)["delay_ms"]])
+    return settings | ({"preparations": preparations} if preparations else {})
+
+
+def _preparation(event: Prepared, before_pulse: int, until_next_ms: float) -> dict[str, Any]:
+    if not (pulses := event.pulses):
+        return {"kind": "inversion", "before_pulse": before_pulse, "delay_ms": round(until_next_ms, 5)}
+    intervals_ms = 1000 * np.diff(pulses.times_s)
+    return {
+        "kind": "pulses",
+        "before_pulse": before_pulse,
+        "flip_deg": pulses.flip_deg.round(3).tolist(),
+        "phase_deg": pulses.phase_deg.round(2).tolist(),
+        "interval_ms": intervals_ms.round(5).tolist(),
+        "delay_ms": round(float(until_next_ms - intervals_ms.sum()), 5),
+    }

@@ -25,6 +25,8 @@ _WORDS = {
     "inversion_ms": {"ti", "tis", "inversion", "inversiontime"},
 }
 _UNITS = factors_to("ms") | factors_to("°")
+_CAPITALISED = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]{2,}")
+_FILLERS = {"angle", "angles", "time", "times", "array", "list", "pattern", "schedule", "train", "values"}
 # Times below these are in seconds.
 _LEAST_MS = {"te_ms": 0.02, "tr_ms": 1.0}
 # Words that mark a column as relative, and what makes it absolute.
@@ -37,18 +39,60 @@ Columns = dict[str, Callable[[], np.ndarray]]
 def resolve_schedules(settings: dict[str, Any], kind: type[Protocol], folder: Path) -> dict[str, Any]:
     """The settings, with `schedule` and every reference to a file replaced by numbers."""
     settings = dict(settings)
-    read = cache(lambda file: _read_columns(folder / file.replace("\\", "/")))
+    pulseq = cache(lambda file: _read_pulseq(_path(folder, file), settings))
+    read = cache(lambda file: _pulseq_columns(pulseq(file)) if _is_pulseq(file) else _read_columns(_path(folder, file)))
     keys = [key for key in (*_WORDS, "echo_times_ms", "slice_profile") if key in kind.model_fields]
     if "schedule" in settings:
         file = str(settings.pop("schedule"))
         if not (found := [key for key in keys if _columns_for(key, read(file))]):
             raise InputError(f"{file} names no setting of this sequence; it holds {', '.join(read(file))}.")
         settings = dict.fromkeys(found, file) | settings
+        _check_required(settings, kind, file, read(file))
+        if _is_pulseq(file):
+            settings = _pulseq_events(pulseq(file), settings, kind) | settings
     for key in keys:
         if reference := _reference(key, settings.get(key)):
             values = _values(key, read(reference["file"]), **reference)
             settings[key] = values.item() if len(values) == 1 else values.tolist()
     return settings
+
+
+def _path(folder: Path, file: str) -> Path:
+    return folder / file.replace("\\", "/")
+
+
+def _is_pulseq(file: str) -> bool:
+    return file.lower().endswith(".seq")
+
+
+def _read_pulseq(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    from mrfviewer.io.protocols.pulseq import read_pulseq
+
+    return read_pulseq(path, settings.get("every_repeat"), bool(settings.get("repeats") or settings.get("periodic")))
+
+
+def _pulseq_columns(train: dict[str, Any]) -> Columns:
+    return {name: train[name].copy for name in _WORDS if name in train}
+
+
+def _pulseq_events(train: dict[str, Any], settings: dict[str, Any], kind: type[Protocol]) -> dict[str, Any]:
+    """What the file tells beside its lists."""
+    events = {name: value for name, value in train.items() if name not in _WORDS}
+    if settings.get("periodic"):
+        events.pop("repeats", None)
+    if "slice_profile" not in kind.model_fields:
+        del events["slice_profile"]
+    return events
+
+
+def _check_required(settings: dict[str, Any], kind: type[Protocol], file: str, columns: Columns) -> None:
+    missing = [key for key, field in kind.model_fields.items() if field.is_required() and key not in settings]
+    if missing:
+        unused = [name for name in columns if not _setting(name)]
+        choice = (
+            f'; it also holds {", ".join(unused)}. Choose one with {missing[0]} = {{ file = "{file}", column = ... }}'
+        )
+        raise InputError(f"neither the protocol nor {file} gives {' or '.join(missing)}{choice if unused else ''}.")
 
 
 def _reference(key: str, given: object) -> dict[str, Any]:
@@ -65,7 +109,18 @@ def _reference(key: str, given: object) -> dict[str, Any]:
 
 
 def _words(name: str) -> set[str]:
+    return _whole_words(name) | _joined_words(name)
+
+
+def _whole_words(name: str) -> set[str]:
     return set(re.findall(r"[a-zµ]+", name.lower()))
+
+
+def _joined_words(name: str) -> set[str]:
+    """Those of a name such as VariableTR or FlipAngleRad, if it ends in a setting, as EchoSpacing does not."""
+    words = [word.lower() for word in _CAPITALISED.findall(name)]
+    telling = [word for word in words if word not in {*_FILLERS, *_UNITS, *_RELATIVE}]
+    return set(words) if telling and any(telling[-1] in known for known in _WORDS.values()) else set()
 
 
 def _setting(name: str) -> str | None:
@@ -73,7 +128,10 @@ def _setting(name: str) -> str | None:
 
 
 def _columns_for(key: str, columns: Columns) -> list[str]:
-    return [name for name in columns if _setting(name) == key.replace("echo_times", "te")]
+    """Those that name it plainly, or failing them, those that join it to other words."""
+    key = key.replace("echo_times", "te")
+    found = [name for name in columns if _setting(name) == key]
+    return [name for name in found if _WORDS[key] & _whole_words(name)] or found
 
 
 def _values(
@@ -121,10 +179,6 @@ def _factor(key: str, unit: str) -> float:
 
 
 def _read_columns(path: Path) -> Columns:
-    if path.suffix.lower() == ".seq":
-        from mrfviewer.io.protocols.pulseq import read_pulseq
-
-        return {name: values.copy for name, values in read_pulseq(path).items()}
     if path.suffix.lower() == ".mat":
         from mrfviewer.io.matlab import read_mat
 
