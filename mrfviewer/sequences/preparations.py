@@ -10,6 +10,7 @@ from mrfviewer.sequences.protocol import Milliseconds, Schedule
 PulseNumber = Annotated[int, Field(ge=1)]
 # A linear map (3, 3) of the magnetisation, and the time in ms for which it then relaxes.
 Step = tuple[np.ndarray, float]
+_CRUSH = np.diag([0, 0, 1])
 _OWN_SETTINGS = {"t2": {"duration_ms"}, "pulses": {"flip_deg", "phase_deg", "interval_ms"}}
 
 
@@ -32,12 +33,12 @@ class Preparation(BaseModel):
     phase_deg: Schedule[float] | None = None
     interval_ms: Schedule[Milliseconds] | None = None
 
-    def steps(self, inversion_efficiency: float) -> list[Step]:
-        return [(np.eye(3), self.wait_ms), *self._own_steps(inversion_efficiency), (np.diag([0, 0, 1]), self.delay_ms)]
+    def steps(self, inversion: list[Step]) -> list[Step]:
+        """`inversion` holds the steps of the train's inversion pulse."""
+        own = inversion if self.kind == "inversion" else self._own_steps()
+        return [(_CRUSH, self.wait_ms), *own, (_CRUSH, self.delay_ms)]
 
-    def _own_steps(self, inversion_efficiency: float) -> list[Step]:
-        if self.kind == "inversion":
-            return [(np.diag([0, 0, -inversion_efficiency]), 0.0)]
+    def _own_steps(self) -> list[Step]:
         if self.kind == "saturation":
             return [(np.zeros((3, 3)), 0.0)]
         if self.kind == "t2":
@@ -69,6 +70,14 @@ class Preparation(BaseModel):
             if len(self.interval_ms or [0]) not in (1, len(self.flip_deg) - 1):
                 raise ValueError("interval_ms needs one value for each gap between pulses, or a single one")
         return self
+
+
+def inversion_steps(efficiency: float, transverse_ms: float) -> list[Step]:
+    """Times run from the pulse's centre, so the time in the transverse plane is taken from those before and after."""
+    if not transverse_ms:
+        return [(-efficiency * _CRUSH, 0.0)]
+    rewound = _CRUSH, -transverse_ms / 2
+    return [rewound, *_hard_pulses([90, 90], [0], [transverse_ms]), (efficiency * _CRUSH, 0.0), rewound]
 
 
 def _hard_pulses(flip_deg: Any, phase_deg: Any, interval_ms: Any) -> list[Step]:

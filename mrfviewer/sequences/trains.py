@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from mrfviewer.core.progress import Progress
-from mrfviewer.sequences.preparations import Preparation, PulseNumber, Step
+from mrfviewer.sequences.preparations import Preparation, PulseNumber, Step, inversion_steps
 from mrfviewer.sequences.protocol import (
     MAX_SAMPLES,
     T1_RANGE_MS,
@@ -27,6 +27,8 @@ DF_BOUNDS_HZ = -5000.0, 5000.0
 MAX_REPEATS = 1_000_000
 # The settings that a plain train, played once, does without. They need version 2 of a protocol's file.
 EVENT_SETTINGS = (
+    "inversion_pulse_efficiency",
+    "inversion_transverse_ms",
     "preparations",
     "dummy_pulses",
     "unread_pulses",
@@ -100,6 +102,10 @@ class GradientEchoTrain(Train):
     # The relative flip angle in each of some equally thick layers of the slice.
     slice_profile: tuple[Annotated[float, Field(ge=-2, le=2)], ...] = Field((1.0,), min_length=1, max_length=256)
     off_resonance_hz: float = Field(0.0, ge=DF_BOUNDS_HZ[0], le=DF_BOUNDS_HZ[1])
+    # What the inversion pulse loses by its shape, beside `inversion_efficiency`: the share of Mz that it inverts
+    # as designed, and how long it keeps the magnetisation in the transverse plane, where T2 acts on it.
+    inversion_pulse_efficiency: float = Field(1.0, ge=0, le=1)
+    inversion_transverse_ms: float = Field(0.0, ge=0, le=30)
     preparations: tuple[Preparation, ...] = Field((), max_length=MAX_SAMPLES)
     # Further pulses like the first, played just before it and not read.
     dummy_pulses: int = Field(0, ge=0, le=MAX_SAMPLES)
@@ -153,13 +159,15 @@ class GradientEchoTrain(Train):
             # A crushed inversion turns about the magnetisation's own side, so that the alternation can go on.
             pulses["phase_deg"] += 90 * pulses["crushed"]
         pulses["tr_ms"][-1] += self.wait_ms
+        efficiency = self.inversion_efficiency * self.inversion_pulse_efficiency
+        inversion = inversion_steps(efficiency, self.inversion_transverse_ms)
         prepared: list[list[Step]] = []
         for number, preparations in self._preparations_by_pulse().items():
             if all(each.kind == "wait" for each in preparations):
                 # Nothing is crushed, so the TR before is simply longer. Before the first pulse, that is the last TR.
                 pulses["tr_ms"][number - 2] += sum(each.wait_ms + each.delay_ms for each in preparations)
             else:
-                prepared.append([step for each in preparations for step in each.steps(self.inversion_efficiency)])
+                prepared.append([step for each in preparations for step in each.steps(inversion)])
                 pulses["preparation"][number - 1] = len(prepared)
         repeats = MAX_REPEATS if self.periodic else self.repeats or 1
         events = Events(pulses, prepared, repeats, phases[-1] - phases[0]).with_dummies(self.dummy_pulses)
@@ -206,4 +214,6 @@ class GradientEchoTrain(Train):
     @model_serializer(mode="wrap")
     def _without_unused_events(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """A plain train keeps the identity and the stored form that it has in version 1."""
-        return {key: value for key, value in serialise(self).items() if value or key not in EVENT_SETTINGS}
+        fields = type(self).model_fields
+        unused = [key for key in EVENT_SETTINGS if key in fields and getattr(self, key) == fields[key].default]
+        return {key: value for key, value in serialise(self).items() if key not in unused}

@@ -6,7 +6,6 @@ The reference shares no code with mrfviewer: MRzeroCore parses each file, and to
 waveforms. Times are CPU times.
 """
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -17,15 +16,18 @@ import numpy as np
 import torch
 import torchsim as ts
 from bench_relaxometry import worst_error
+from measuring import DATA, threads
 from MRzeroCore._prepass import load_pulseq_rs
 from torchsim.model import UNBALANCED, Simulator, SpinPhysics
 
 from mrfviewer.io.protocols.toml import load_protocol
 from mrfviewer.sequences.simulation import draw_prior, simulate
 
-SCHEDULES = Path(os.environ.get("MRFVIEWER_TEST_DATA", "../shared/data")).absolute() / "relaxometry/schedules"
+SCHEDULES = DATA.absolute() / "relaxometry/schedules"
 TISSUES = {"fat": (300, 60), "liver": (600, 30), "myocardium": (1000, 45), "blood": (1600, 250), "fluid": (4000, 2000)}
 WAVEFORM_STEP_S = 20e-6
+# In cycles per metre: between the largest spoiler of a TR and the smallest crusher.
+CRUSHER = 600
 ACCURACY = 1e-3
 
 
@@ -44,11 +46,11 @@ class Played(Simulator):
 
 
 def file_parts(path, inversions_as_waveforms):
-    """Both files' spirals start at the centre of k-space, and their imaging pulses are the shortest."""
+    """Both files' spirals start at the centre of k-space, their pulses are symmetric, and the shortest excite."""
     blocks = list(load_pulseq_rs(str(path)).blocks)
     imaging_s = min(block.rf.shape_duration for block in blocks if block.rf)
     timed = []
-    imaging = None
+    imaging = False
     for block in blocks:
         if rf := block.rf:
             start_s = block.start + rf.delay
@@ -56,9 +58,9 @@ def file_parts(path, inversions_as_waveforms):
             # The 3-D file does not label its pulses, and its only preparation is the inversion.
             inverts = rf.rf_use == "inversion" or "3d" in path.name
             if imaging:
-                timed.append((start_s + rf.center, ts.Excitation(*rf.integrate(0, rf.shape_duration))))
+                timed.append((start_s + rf.shape_duration / 2, ts.Excitation(*rf.integrate(0, rf.shape_duration))))
             elif inverts and not inversions_as_waveforms:
-                timed.append((start_s + rf.center, ts.Inversion()))
+                timed.append((start_s + rf.shape_duration / 2, ts.Inversion()))
             else:
                 for step_s in np.arange(round(rf.shape_duration / WAVEFORM_STEP_S)) * WAVEFORM_STEP_S:
                     flip, phase = rf.integrate(step_s, step_s + WAVEFORM_STEP_S)
@@ -66,7 +68,7 @@ def file_parts(path, inversions_as_waveforms):
                     timed.append((start_s + middle_s, ts.Excitation(flip, phase + 2 * np.pi * rf.freq * middle_s)))
         elif block.adc and imaging:
             timed.append((block.start + block.adc.sample_times()[0], ts.SSFPFidReadout(block.adc.phase)))
-        elif imaging is False and (block.gx or block.gy or block.gz):
+        elif any(abs(each.integrate(0, block.duration)) > CRUSHER for each in (block.gx, block.gy, block.gz) if each):
             timed.append((block.start, ts.Spoil()))
     gaps_s = np.diff([time_s for time_s, _ in timed], prepend=0)
     return [each for gap_s, (_, part) in zip(gaps_s, timed, strict=True) for each in (ts.Delay(float(gap_s)), part)]
@@ -91,14 +93,14 @@ def errors(signals, reference):
 def accuracy():
     t1, t2 = np.transpose(list(TISSUES.values()))
     for name in ("openmrf_cardiac.seq", "usc_fisp_3d.seq"):
-        whole = simulate(from_file(name, "slice_profile = [1]", "every_repeat = true"), {"T1": t1, "T2": t2})
-        reference = Played(file_parts(SCHEDULES / name, False), 400).signals(t1, t2)
-        print(f"{name}, all {whole.shape[1]:,} readouts\n  {errors(whole, reference)}")
-        frames = simulate(from_file(name, "slice_profile = [1]"), {"T1": t1, "T2": t2})
-        if frames.shape != whole.shape:
-            print(f"  last {frames.shape[1]} frames\n  {errors(frames, reference[:, -frames.shape[1] :])}")
-        reference = Played(file_parts(SCHEDULES / name, True), 400).signals(t1, t2)
-        print(f"  with the inversions as waveforms too, against an efficiency of 1\n  {errors(whole, reference)}")
+        for as_waveforms in (True, False):
+            lines = ["slice_profile = [1]", "" if as_waveforms else "inversion_efficiency = 1"]
+            reference = Played(file_parts(SCHEDULES / name, as_waveforms), 400).signals(t1, t2)
+            print(f"{name}, with {'its own' if as_waveforms else 'ideal'} inversions")
+            protocols = from_file(name, *lines), from_file(name, *lines, "every_repeat = true")
+            for count, protocol in {each.sample_count: each for each in protocols}.items():
+                signals = simulate(protocol, {"T1": t1, "T2": t2})
+                print(f"  last {count:,} of {reference.shape[1]:,} readouts: {errors(signals, reference[:, -count:])}")
 
 
 def cardiac_train(beats=16, pulses=48):
@@ -151,10 +153,10 @@ def speed(entries):
 
 
 def main(entries=10_000):
-    os.environ["MRFVIEWER_THREADS"] = "1"
     torch.set_num_threads(1)
     accuracy()
-    speed(entries)
+    with threads(1):
+        speed(entries)
 
 
 if __name__ == "__main__":

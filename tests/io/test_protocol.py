@@ -97,3 +97,38 @@ def test_a_relative_schedule_needs_its_base_values(load, schedules):
 def test_faults_name_the_file_and_the_cause(load, line, table, message):
     with pytest.raises(InputError, match=rf"scan\.toml.*{message}"):
         load(f'sequence = "fisp"\ntr_ms = 12\nte_ms = 2\n{line}', table=table)
+
+
+def test_events_are_saved_in_version_2_and_plain_trains_in_version_1(load, tmp_path):
+    plain = 'sequence = "bssfp"\nflip_deg = [10, 180, 30]\ntr_ms = 12\nte_ms = 2\n'
+    events = (
+        "periodic = true\nwait_ms = 900\ndummy_pulses = 2\ncrushed_pulses = 2\n"
+        '[[Preparations]]\nKind = "T2"\nbefore_pulse = [1, 3]\nduration_ms = 40\n'
+    )
+    for version, text in [(1, plain), (2, plain + events)]:
+        protocol = load(text)
+        save_protocol(protocol, tmp_path / "saved.toml")
+        assert (tmp_path / "saved.toml").read_text().startswith(f"format_version = {version}")
+        assert load_protocol(tmp_path / "saved.toml") == protocol.changed(ranges=protocol.priors)
+
+
+def test_a_file_s_unit_can_be_stated(load):
+    protocol = load(
+        'sequence = "fisp"\nflip_deg = { file = "table", column = 1, unit = "rad" }\n'
+        'tr_ms = { file = "table", column = 2, unit = "s", offset = 1 }\nte_ms = 2',
+        table="0.5 0.012\n1 0.013",
+    )
+    assert protocol.flip_deg == pytest.approx(np.degrees([0.5, 1]))
+    assert protocol.tr_ms == pytest.approx([13, 14])
+
+
+def test_joined_names_are_read_if_they_end_in_a_setting(load):
+    table = "VariableFlip,VariableTR,TE,minTE,InversionEfficiency,EchoSpacing\n10,12,2,1,0.9,3\n20,13,2,1,0.9,3"
+    protocol = load('sequence = "fisp"\nschedule = "table"', table=table)
+    assert (protocol.flip_deg, protocol.tr_ms, protocol.te_ms) == ((10, 20), (12, 13), (2, 2))
+    assert protocol.inversion_ms is None
+
+
+def test_a_schedule_that_lacks_a_list_names_those_it_passed_over(load):
+    with pytest.raises(InputError, match=r"nor table gives flip_deg or tr_ms; it also holds tips, gaps"):
+        load('sequence = "fisp"\nschedule = "table"', table="tips,gaps,TE\n10,12,2\n20,13,2")

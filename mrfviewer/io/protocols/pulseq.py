@@ -1,6 +1,7 @@
 """The settings of a gradient-echo train, from a Pulseq `.seq` file."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ def _flip_deg(event: Excitation | Prepared) -> float:
     """Enough to tell events apart; a preparation's is negative."""
     if isinstance(event, Excitation):
         return event.flip_deg
-    return -float(event.pulses.flip_deg.sum()) if event.pulses else -180.0
+    return -float(event.pulses.flip_deg.sum())
 
 
 def _is_read(event: Excitation | Prepared) -> bool:
@@ -108,6 +109,9 @@ def _settings(events: _Events, period_s: float | None) -> dict[str, Any]:
         for event, number, interval_ms in zip(events, numbers, intervals_ms, strict=False)
         if isinstance(event, Prepared)
     ]
+    if inversions := [event for event in events if isinstance(event, Prepared) and event.is_inversion]:
+        settings["inversion_pulse_efficiency"] = round(-fmean(each.pulses.mz[-1] for each in inversions), 4)
+        settings["inversion_transverse_ms"] = round(1000 * fmean(each.pulses.transverse_s for each in inversions), 3)
     leading = int(np.argmax(excites))
     if leading and preparations[leading - 1]["kind"] == "inversion":
         settings["inversion_ms"] = np.array([preparations.pop(leading - 1)["delay_ms"]])
@@ -115,8 +119,9 @@ def _settings(events: _Events, period_s: float | None) -> dict[str, Any]:
 
 
 def _preparation(event: Prepared, before_pulse: int, until_next_ms: float) -> dict[str, Any]:
-    if not (pulses := event.pulses):
+    if event.is_inversion:
         return {"kind": "inversion", "before_pulse": before_pulse, "delay_ms": round(until_next_ms, 5)}
+    pulses = event.pulses
     intervals_ms = 1000 * np.diff(pulses.times_s)
     return {
         "kind": "pulses",

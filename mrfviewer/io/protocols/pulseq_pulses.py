@@ -1,5 +1,6 @@
 """What the shaped pulses of a Pulseq file do: their flips, their slice profile, and their course in time."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,9 +28,15 @@ class HardPulses(NamedTuple):
     times_s: np.ndarray
 
     @property
-    def final_mz(self) -> float:
-        """From rest, and without relaxation."""
-        return float(2 * abs(_rotation(self.flip_deg / 360 * np.exp(1j * np.radians(self.phase_deg)))[0]) ** 2 - 1)
+    def mz(self) -> np.ndarray:
+        """After each pulse (K,), from rest and without relaxation."""
+        turns = self.flip_deg / 360 * np.exp(1j * np.radians(self.phase_deg))
+        return np.array([2 * abs(alpha) ** 2 - 1 for alpha, _ in _rotations(turns)])
+
+    @property
+    def transverse_s(self) -> float:
+        """The time for which T2 acts on magnetisation that starts at rest."""
+        return float(np.diff(self.times_s) @ (1 - self.mz[:-1] ** 2))
 
 
 def turns_by_step(rf: Any) -> np.ndarray:
@@ -118,11 +125,16 @@ def _binned(turns: np.ndarray, count: int) -> np.ndarray:
 
 
 def _rotation(turns: np.ndarray) -> np.ndarray:
-    """The Cayley–Klein parameters (2, …) of hard pulses (T, …) played in turn (Pauly et al. 1991)."""
+    """The Cayley–Klein parameters (2, …) of hard pulses (T, …) played in turn."""
+    return np.array(list(_rotations(turns))[-1])
+
+
+def _rotations(turns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The Cayley–Klein parameters after each pulse (Pauly et al. 1991)."""
     cosines = np.cos(np.pi * np.abs(turns))
     sines = -1j * np.pi * turns * np.sinc(np.abs(turns))
     alpha = np.ones(turns.shape[1:], complex)
     beta = np.zeros_like(alpha)
     for cosine, sine in zip(cosines, sines, strict=True):
         alpha, beta = cosine * alpha - sine.conj() * beta, sine * alpha + cosine * beta
-    return np.array([alpha, beta])
+        yield alpha, beta

@@ -39,10 +39,11 @@ class Excitation(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """An inversion at `time_s`, or else `pulses`, of which the first is at that time."""
+    """`time_s` is that of the first of the `pulses`, but for an inversion that of its centre."""
 
     time_s: float
-    pulses: HardPulses | None
+    pulses: HardPulses
+    is_inversion: bool
 
 
 class _Pulse(NamedTuple):
@@ -194,10 +195,10 @@ class PulseqTrain:
                 )
             yield from map(self._excitation, group)
         elif len(group) == 1 and self._inverts(group):
-            yield Prepared(group[0].time_s, None)
+            yield Prepared(group[0].time_s, self._hard_pulses(group), is_inversion=True)
         else:
             pulses = self._hard_pulses(group)
-            yield Prepared(pulses.times_s[0], pulses)
+            yield Prepared(pulses.times_s[0], pulses, is_inversion=False)
 
     def _is_like_the_read(self, pulse: _Pulse) -> bool:
         """Whether it excites the same slice, and is not adiabatic."""
@@ -213,7 +214,7 @@ class PulseqTrain:
         return pulse.excites and same_slice and same_offsets and (in_one_phase or same_shape)
 
     def _inverts(self, group: list[_Pulse]) -> bool:
-        return self._hard_pulses(group).final_mz < _INVERTED_MZ
+        return bool(self._hard_pulses(group).mz[-1] < _INVERTED_MZ)
 
     def _hard_pulses(self, group: list[_Pulse]) -> HardPulses:
         """At the centre of the slice."""

@@ -80,6 +80,10 @@ def _pulseq_events(train: dict[str, Any], settings: dict[str, Any], kind: type[P
     events = {name: value for name, value in train.items() if name not in _WORDS}
     if settings.get("periodic"):
         events.pop("repeats", None)
+    # A stated efficiency covers all that an inversion loses.
+    if "inversion_efficiency" in settings:
+        events.pop("inversion_pulse_efficiency", None)
+        events.pop("inversion_transverse_ms", None)
     if "slice_profile" not in kind.model_fields:
         del events["slice_profile"]
     return events
