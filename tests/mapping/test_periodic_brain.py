@@ -3,6 +3,7 @@
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy.ndimage import binary_erosion
 
 PROTOCOL = """sequence = "bssfp"
 flip_deg = {{ file = '{folder}/control_MT_v3p2_TR3p5ms_discretized.mat', column = "alpha", unit = "rad" }}
@@ -15,8 +16,6 @@ slice_profile = [1]
 [ranges]
 B1 = [0.6, 1.4]
 """
-# Frontal and posterior white matter on both sides, as rows and columns. The boxes are model-labelled.
-WHITE_MATTER = [np.s_[58:66, 55:72], np.s_[100:112, 55:70], np.s_[50:56, 135:155], np.s_[118:123, 135:165]]
 
 
 def test_white_matter_has_the_values_of_an_outside_dictionary(cli, data, tmp_path):
@@ -27,8 +26,9 @@ def test_white_matter_has_the_values_of_an_outside_dictionary(cli, data, tmp_pat
         "fit", folder / "invivo_test_slice.mat", *reading, "--protocol", tmp_path / "cyclic.toml", "-o", tmp_path
     )
     assert status == 0
-    for name, expected_ms in [("T1", 1586), ("T2", 63)]:
-        seconds = nib.load(tmp_path / f"invivo_test_slice_{name}map.nii.gz").get_fdata()
-        median_ms = 1000 * np.nanmedian(np.concatenate([seconds[box].ravel() for box in WHITE_MATTER]))
-        print(name, median_ms)
-        assert median_ms == pytest.approx(expected_ms, rel=0.05)
+    t1, t2 = (1000 * nib.load(tmp_path / f"invivo_test_slice_{name}map.nii.gz").get_fdata()[..., 0] for name in ("T1", "T2"))
+    # The reference comes with no outline. This takes the half of the slice with the shorter T1, less its edge.
+    white_matter = binary_erosion(t1 < np.nanmedian(t1))
+    medians_ms = np.median(t1[white_matter]), np.median(t2[white_matter])
+    print(medians_ms)
+    assert medians_ms == pytest.approx((1586, 63), rel=0.05)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from test_relaxometry import Spins, protocol, relative_error
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.sequences.simulation import simulate
+from tests.sequences.test_relaxometry import Spins, protocol, relative_error
 
 FLIPS = np.random.default_rng(1).uniform(5, 70, 12)
 TRAIN = {"flip_deg": FLIPS, "tr_ms": 10, "te_ms": 3}

@@ -5,6 +5,7 @@ import warnings
 from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from traceback import clear_frames
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,7 +135,12 @@ def _read(pypulseq: Any, sections: _Sections) -> Any:
     with TemporaryDirectory() as folder:
         plain = Path(folder, "plain.seq")
         plain.write_text(re.sub(r"(?m)^shape_id", "\nshape_id", text), "ascii", errors="replace")
-        sequence.read(str(plain), detect_rf_use=False, remove_duplicates=False)
+        try:
+            sequence.read(str(plain), detect_rf_use=False, remove_duplicates=False)
+        except Exception as error:
+            # pypulseq leaves the file open when it fails. This lets go of it, so that it can be deleted.
+            clear_frames(error.__traceback__)
+            raise
     return sequence
 
 

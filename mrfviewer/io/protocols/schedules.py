@@ -25,8 +25,11 @@ _WORDS = {
     "inversion_ms": {"ti", "tis", "inversion", "inversiontime"},
 }
 _UNITS = factors_to("ms") | factors_to("°")
-_CAPITALISED = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]{2,}")
-_FILLERS = {"angle", "angles", "time", "times", "array", "list", "pattern", "schedule", "train", "values"}
+_JOINED = re.compile(
+    "(?:variable|var|nominal|rf|mrf)?"
+    f"({'|'.join(word for words in _WORDS.values() for word in sorted(words))})"
+    "(?:angles?|times?)?(?:array|list|pattern|schedule|train|values)?(ms|us|sec|deg|rad|offset|extension)?"
+)
 # Times below these are in seconds.
 _LEAST_MS = {"te_ms": 0.02, "tr_ms": 1.0}
 # Words that mark a column as relative, and what makes it absolute.
@@ -121,10 +124,9 @@ def _whole_words(name: str) -> set[str]:
 
 
 def _joined_words(name: str) -> set[str]:
-    """Those of a name such as VariableTR or FlipAngleRad, if it ends in a setting, as EchoSpacing does not."""
-    words = [word.lower() for word in _CAPITALISED.findall(name)]
-    telling = [word for word in words if word not in {*_FILLERS, *_UNITS, *_RELATIVE}]
-    return set(words) if telling and any(telling[-1] in known for known in _WORDS.values()) else set()
+    """Those of a name such as VariableTR or FlipAnglesRad. EchoSpacing and minTE name something else."""
+    matches = (_JOINED.fullmatch(word) for word in _whole_words(name))
+    return {word for match in matches if match for word in match.groups() if word}
 
 
 def _setting(name: str) -> str | None:
