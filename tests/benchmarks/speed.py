@@ -7,6 +7,7 @@ from pathlib import Path
 BENCHMARKS = (
     "bench_engine.py",
     "bench_relaxometry.py",
+    "bench_trains.py",
     "bench_fit.py",
     "bench_study.py",
     "bench_window.py",

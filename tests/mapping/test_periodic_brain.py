@@ -15,6 +15,7 @@ slice_profile = [1]
 
 [ranges]
 B1 = [0.6, 1.4]
+df = [-100, 100]
 """
 
 
@@ -26,7 +27,9 @@ def test_white_matter_has_the_values_of_an_outside_dictionary(cli, data, tmp_pat
         "fit", folder / "invivo_test_slice.mat", *reading, "--protocol", tmp_path / "cyclic.toml", "-o", tmp_path
     )
     assert status == 0
-    t1, t2 = (1000 * nib.load(tmp_path / f"invivo_test_slice_{name}map.nii.gz").get_fdata()[..., 0] for name in ("T1", "T2"))
+    t1, t2 = (
+        1000 * nib.load(tmp_path / f"invivo_test_slice_{name}map.nii.gz").get_fdata()[..., 0] for name in ("T1", "T2")
+    )
     # The reference comes with no outline. This takes the half of the slice with the shorter T1, less its edge.
     white_matter = binary_erosion(t1 < np.nanmedian(t1))
     medians_ms = np.median(t1[white_matter]), np.median(t2[white_matter])
