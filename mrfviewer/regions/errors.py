@@ -17,6 +17,8 @@ Voxels = tuple[np.ndarray, ...]
 _MODEL_ERROR = 0.08
 # Near zero a relative SD has no bound, and says only that the voxel is unknown.
 _WIDEST_LOG_SD = 1.5
+# On the scale of logarithms, no value counts as less than this share of the median.
+_LEAST_SHARE = 0.02
 # Where a reference region set the dose, its own error is in every BVf.
 _REFERENCE_LOG_SD = architecture.WHOLE_TISSUE.bvf_sd
 _SAMPLED_VOXELS = 20_000
@@ -63,11 +65,11 @@ class MapErrors:
         return any(self.parameter == PARAMETERS[name] for name in architecture.NAMES)
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
-        """Values in the parameter's unit, on the scale of its errors. Zero counts as far below the typical value."""
+        """Values in the parameter's unit, on the scale of its errors."""
         if not self.relative:
             return values
         positive = values[values > 0]
-        least = 1e-3 * float(np.median(positive[:: 1 + len(positive) // 1000])) if len(positive) else 1e-30
+        least = _LEAST_SHARE * float(np.median(positive[:: 1 + len(positive) // 1000])) if len(positive) else 1e-30
         return np.log(np.maximum(values, np.float32(least)))
 
     def of_voxels(self, voxels: Voxels) -> tuple[np.ndarray, np.ndarray]:

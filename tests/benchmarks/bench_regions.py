@@ -12,8 +12,9 @@ import numpy as np
 from scipy import ndimage
 
 from mrfviewer import fit_scan, load_protocol
+from mrfviewer.core.progress import silent
 from mrfviewer.core.volume import Volume
-from mrfviewer.phantom.voxels import simulated_voxels
+from mrfviewer.phantom.voxels import with_decay_and_noise
 from mrfviewer.regions.labels import Regions
 from mrfviewer.regions.statistics import measure
 from mrfviewer.sequences.catalogue import make_protocol
@@ -26,6 +27,7 @@ from mrfviewer.study.change.regional import regional_changes
 GRID = 56, 48, 5
 SPACING_MM = np.array([0.234, 0.234, 0.8])
 REFERENCE = 1
+WALKED_PPM = 1.75, 3.5, 7.0
 PROTOCOL = load_protocol("gesfidse")
 
 
@@ -44,6 +46,15 @@ def layout():
 def correlated(nuisance, first, second):
     mixed = nuisance.correlation * first + np.sqrt(1 - nuisance.correlation**2) * second
     return np.array([nuisance.bvf_sd * first, nuisance.vsi_sd * mixed])
+
+
+def at_dose(tissue, dose_ppm):
+    """The signals before and after contrast. A walk at each dose would take too long, so three are interpolated."""
+    walked = [PROTOCOL.changed(contrast_ppm=each).pre_and_post(tissue, silent) for each in WALKED_PPM]
+    pre = walked[1][0]
+    rates = [np.log(np.maximum(np.log(before / after), 1e-6)) for before, after in walked]
+    weights = np.linalg.solve(np.vander(np.log(WALKED_PPM)).T, np.log(dose_ppm) ** np.arange(2, -1, -1))
+    return pre, pre * np.exp(-np.exp(np.tensordot(weights, rates, 1)))
 
 
 def exam(random, labels, anatomy, motion):
@@ -67,9 +78,9 @@ def exam(random, labels, anatomy, motion):
     cylinders = np.array([bvf, vsi]) / np.exp(errors + offsets)
     adc = 800 * np.exp(random.normal(0, 2 * architecture.UNKNOWN_ADC.vsi_sd, 100)).clip(0.35, 3)[labels[inside]]
     tissue = {"BVf": cylinders[0].clip(0.3, 24), "VSI": cylinders[1].clip(1.1, 45), "StO2": bvf * 0 + 65, "ADC": adc}
-    dose = PROTOCOL.changed(contrast_ppm=3.5 * np.exp(random.normal(0, 0.298)))
+    signals = at_dose(tissue, 3.5 * np.exp(random.normal(0, 0.298)))
     scans = []
-    for column in simulated_voxels(dose, tissue, random.uniform(30, 80), random.integers(2**30)):
+    for column in with_decay_and_noise(PROTOCOL, *signals, random.uniform(30, 80), random):
         data = np.full((*GRID, column.data.shape[3]), np.nan, np.float32, order="F")
         data[inside] = column.data[:, 0, 0]
         scans.append(replace(column, data=data, affine=np.diag([*SPACING_MM, 1])))

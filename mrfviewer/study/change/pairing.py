@@ -29,6 +29,11 @@ class Side(NamedTuple):
     tissue: np.ndarray
     confidence: np.ndarray
 
+    @classmethod
+    def of(cls, table: np.ndarray, relative: bool) -> "Side":
+        """From the other fields (n, 4)."""
+        return cls(np.exp(table[:, 0]) if relative else table[:, 0], *table.T)
+
 
 @dataclass(frozen=True, eq=False)
 class Pairing:
@@ -57,16 +62,12 @@ class Pairing:
         both = np.isfinite(first[..., 0]) & np.isfinite(second[..., 0]) & np.isfinite(resample(moved, fixed, 0))
         if not both.any():
             raise InputError(f"{earlier.name} and {later.name} have no voxel of {parameter.name} in common.")
-        scaled = [each.scaled(table[..., 0]) for each, table in zip(errors, (first, second), strict=True)]
-        before, after = (
-            Side(table[..., 0][both], image[both], *table[both].T[1:])
-            for table, image in zip((first, second), scaled, strict=True)
-        )
+        before, after = (Side.of(table[both], errors[0].relative) for table in (first, second))
         position = np.zeros_like(before.values)
         same_voxels = earlier.maps.reference.shares_grid(alignment.placed(later.maps.reference))
         if alignment.registered or not same_voxels:
             # An edge that only one day shows is the change itself.
-            position = _POSITION_VOXELS**2 * np.minimum(*(_steepness(image)[both] for image in scaled))
+            position = _POSITION_VOXELS**2 * np.minimum(*(_steepness(table[..., 0])[both] for table in (first, second)))
         corner = np.linalg.solve(earlier.maps.reference.affine, first_corner)[:3, 3].round().astype(int)
         voxels = tuple(each + start for each, start in zip(np.nonzero(both), corner, strict=True))
         return cls(earlier, later, alignment, parameter, errors, voxels, before, after, position)
@@ -93,7 +94,10 @@ class Pairing:
 
 
 def _tables(day: Day, errors: MapErrors) -> tuple[np.ndarray, np.ndarray]:
-    """The value, two variances and confidence (x, y, z, 4) in the box around a day's tissue, and the box's affine."""
+    """A `Side`'s last fields (x, y, z, 4) in the box around a day's tissue, and the box's affine.
+
+    Interpolating logarithms leaves the median where it was; interpolating the values would raise it.
+    """
     values = day.values(errors.parameter)
     valid = np.isfinite(values)
     boxes = ndimage.find_objects(valid.view(np.uint8))
@@ -105,7 +109,7 @@ def _tables(day: Day, errors: MapErrors) -> tuple[np.ndarray, np.ndarray]:
     sure = np.ones_like(noise) if confidence is None else np.nan_to_num(confidence[voxels])
     inside = valid[boxes[0]]
     tables = np.full((*inside.shape, 4), np.nan, np.float32)
-    tables[inside] = np.column_stack([values[voxels], np.nan_to_num(noise) ** 2, tissue**2, sure])
+    tables[inside] = np.column_stack([errors.scaled(values[voxels]), np.nan_to_num(noise) ** 2, tissue**2, sure])
     return tables, day.maps.reference.affine @ translation(np.array([each.start for each in boxes[0]]))
 
 
