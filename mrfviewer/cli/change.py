@@ -51,8 +51,8 @@ def change(
                     raise InputError(f"{regions.name} has no region {reference!r}; it has {names}.")
                 first = replace(first, regions=outlines, reference=label)
             alignment = align(first, second, registration, progress)
-            shared = shared_parameters(first, second)
-            comparisons.append([Change.of(first, second, alignment, each, raw) for each in shared])
+            found = Change.of(first, second, alignment, shared_parameters(first, second)[0], raw)
+            comparisons.append(found.with_other_maps())
     for changes in comparisons:
         save_changes(changes, output)
         pairing = changes[0].pairing

@@ -6,6 +6,7 @@ import numpy as np
 from PyQt6.QtCore import QPointF, QRectF, Qt
 from PyQt6.QtGui import QColor, QPainter, QPen
 
+from mrfviewer.core.volume import Volume
 from mrfviewer.figures.drawing import CENTRE, LEFT, RIGHT, draw_argb, draw_lines, marks, outline, text_width, write
 from mrfviewer.figures.scene import FOOTER, GAP, LABELLED_HEIGHT, Scene, Tile, arrange
 from mrfviewer.render import palette
@@ -74,8 +75,9 @@ def _slice(painter: QPainter, tile: Tile) -> None:
     for picture in pictures(tile.layer, scene.view, plane, tile.index):
         draw_argb(painter, box, picture.colours)
         annotate(picture)
-    if scene.regions is not None:
-        labels = plane.cutter(scene.reference.affine, scene.reference.grid, tile.index)(scene.regions, 0)
+    common = None if scene.regions is None else Volume(scene.regions, scene.reference.affine)
+    if regions := tile.layer.regions or common:
+        labels = plane.cutter(regions.affine, regions.grid, tile.index)(regions.data, 0)
         # Around small voxels, full outlines would hide the map.
         weight = float(np.clip(tile.transform.m11() / _FULL_OUTLINE_PIXELS, 0.45, 1))
         for label in np.unique(labels[labels > 0]).tolist():

@@ -70,6 +70,8 @@ class MainWindow(QMainWindow):
         self._build_status_bar()
         self.maps: MapsPanel = self.show_workspace("Maps")
         self.maps.files.title_changed.connect(self._show_title)
+        self.maps.compare_asked.connect(self._compare)
+        self.comparison: Any = None
         self.maps.controller.workspace_changed.connect(self._build_menus)
         self.maps.controller.workspace_changed.connect(self._status.clear)
         for lane in (self.jobs.long, self.jobs.quick):
@@ -112,6 +114,12 @@ class MainWindow(QMainWindow):
         self._status.clear()
         self._build_menus()
         return self.panels[name]
+
+    def _compare(self) -> None:
+        from mrfviewer.gui.compare.dialog import CompareDialog
+
+        self.comparison = self.comparison or CompareDialog(self.maps)
+        self.comparison.present()
 
     def complain(self, message: str) -> None:
         tell(self, message, QMessageBox.Icon.Warning)

@@ -82,16 +82,15 @@ def _within_scan(value: float, figure: Figure, reference: Figure, relative: bool
     return Figure.of(value, hypot(*noise), hypot(*tissue), scan[0] - scan[1], relative)
 
 
-def change(earlier: Figure, later: Figure, lasting: float = 0.0) -> Figure:
+def change(earlier: Figure, later: Figure) -> Figure:
     """From one day to another: a factor if both figures are relative, and otherwise a difference.
 
-    `lasting` is the share of the tissue's error variance that is the same on both days, and so cancels.
+    No error is taken to cancel: the pulses are set anew, and a region's ADC and spread of radii may have changed.
     """
     relative = earlier.relative and later.relative
     noise, tissue, scan = zip(earlier.errors(relative), later.errors(relative), strict=True)
-    left = sqrt(abs(tissue[0] ** 2 + tissue[1] ** 2 - 2 * lasting * tissue[0] * tissue[1]))
     value = later.value / earlier.value if relative else later.value - earlier.value
-    return Figure.of(value, hypot(*noise), left, copysign(hypot(*scan), scan[1]), relative)
+    return Figure.of(value, hypot(*noise), hypot(*tissue), copysign(hypot(*scan), scan[1]), relative)
 
 
 def group_mean(figures: Sequence[Figure]) -> Figure:

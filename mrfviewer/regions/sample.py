@@ -13,6 +13,8 @@ from mrfviewer.regions.intervals import Figure
 # A larger region's errors are drawn for this many of its voxels, and scaled.
 _MOST_VOXELS = 512
 _DRAWS = 128
+# The errors' variance is itself known to about this share.
+_VARIANCE_DOUBT = 0.1
 
 
 @cache
@@ -71,7 +73,8 @@ class Sample:
         error_variance = np.mean(self._own**2)
         # A few voxels leave their own spread in doubt.
         variance = self._scaled.var() * np.exp(spread * sqrt(2 / max(self._independent - 1, 1)))
-        true_variance = np.maximum(variance - error_variance, error_variance / self._independent)
+        explained = error_variance * np.exp(_VARIANCE_DOUBT * random.permutation(grid)[:, None])
+        true_variance = np.maximum(variance - explained, error_variance / self._independent)
         kept = true_variance / np.maximum(true_variance + self._own**2, 1e-30)
         centre = self._scaled.mean()
         centre_sd = (1 - kept) * sqrt(error_variance / self._independent)

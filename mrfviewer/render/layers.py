@@ -42,6 +42,8 @@ class Layer:
     # What would determine a map that is not.
     advice: str = ""
     under: "Layer | None" = None
+    # The labels to outline on it, in place of the scene's, which are another day's.
+    regions: Volume | None = None
 
     @property
     def frames(self) -> int:
@@ -57,6 +59,9 @@ class Layer:
         voxel = self.voxel_at(world_mm)
         value = np.nan if voxel is None else self.image(frame)[voxel]
         return float(abs(value) if np.iscomplexobj(value) else value)
+
+
+NO_REGIONS = Volume(np.zeros((1, 1, 1), np.uint8), np.eye(4))
 
 
 class Scale(NamedTuple):

@@ -22,12 +22,16 @@ def scene_of(opened: OpenWorkspace) -> Scene:
 
 
 def show_only(opened: OpenWorkspace, names: Sequence[str]) -> None:
-    """In any letter case. The first is selected."""
+    """In any letter case; a map's name stands for all its days. The first is selected."""
     keys = {layer.key.lower(): layer.key for layer in opened.layers}
-    if unknown := [name for name in names if name.lower() not in keys]:
-        raise InputError(f"There is no {unknown[0]} to show; there are {', '.join(keys.values())}.")
-    opened.workspace.view.selected = keys[names[0].lower()]
-    opened.workspace.view.shown = {key: lower in map(str.lower, names) for lower, key in keys.items()}
+    chosen = []
+    for name in names:
+        found = [key for lower, key in keys.items() if name.lower() in (lower, lower.partition(",")[0])]
+        if not found:
+            raise InputError(f"There is no {name} to show; there are {', '.join(keys.values())}.")
+        chosen += found
+    opened.workspace.view.selected = chosen[0]
+    opened.workspace.view.shown = {key: key in chosen for key in keys.values()}
 
 
 def show_slice(opened: OpenWorkspace, number: int) -> None:

@@ -10,13 +10,15 @@ import numpy as np
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.notes import Note
+from mrfviewer.core.volume import Volume
 from mrfviewer.mapping.exam import Role
 from mrfviewer.mapping.library import Library
 from mrfviewer.mapping.request import ImageFile, Request
-from mrfviewer.render.layers import Layer
+from mrfviewer.render.layers import NO_REGIONS, Layer
 from mrfviewer.results.layers import image_layer, map_layers, tissue_bounds
 from mrfviewer.results.loading import load_results
 from mrfviewer.results.maps import Maps
+from mrfviewer.workspace.day_names import day_names
 from mrfviewer.workspace.stored import Workspace
 
 
@@ -37,7 +39,26 @@ class OpenImages:
         self.digest = reference.content_digest
         self.reference = replace(reference, data=_overview(image_layer("", reference)))
         self.bounds = tissue_bounds(self.reference.data)
+        scans = [request.exam.main for request in workspace.requests] + [
+            ImageFile(path=each) for each in workspace.maps
+        ]
+        self.days = day_names({file.path: self.volumes[file] for file in [*scans, self.reference_file]})
         self._layers = self._image_layers(workspace)
+
+    def day_of(self, scan: Volume) -> str:
+        """Nothing unless several days are open."""
+        return self.days.get(scan.origin, "")
+
+    def has_regions(self, scan: Volume) -> bool:
+        """Regions belong to the day that they are drawn on."""
+        days = self.day_of(scan), self.day_of(self.reference)
+        return days[0] == days[1] or not all(days)
+
+    def named(self, key: str, scan: Volume) -> str:
+        return f"{key}, {day[0].lower()}{day[1:]}" if (day := self.day_of(scan)) else key
+
+    def _of_day(self, layer: Layer, scan: Volume) -> Layer:
+        return replace(layer, key=self.named(layer.key, scan), regions=None if self.has_regions(scan) else NO_REGIONS)
 
     def keep(self, earlier: "OpenImages", files: Iterable[ImageFile]) -> None:
         self.volumes = {file: earlier.volumes[file] for file in files} | self.volumes
@@ -47,12 +68,14 @@ class OpenImages:
 
     def layers(self, fitted: list[Maps], requests: list[Request]) -> list[Layer]:
         """The maps that start shown, the anatomy, the other maps, and the series."""
-        maps = [layer for each in [*fitted, *self.saved_maps] for layer in _advised_layers(each)]
+        results = [*fitted, *self.saved_maps]
+        maps = [self._of_day(layer, each.reference) for each in results for layer in _advised_layers(each)]
         _show_one_t2(maps, fitted)
         anatomy = [layer for layer in self._layers if layer.frames == 1]
         anatomy = anatomy or [image_layer("Anatomy", each.reference) for each in fitted[:1]]
         for layer in maps:
-            layer.under = next(iter(anatomy), None)
+            # Another day's maps do not lie on this day's anatomy.
+            layer.under = None if layer.regions else next(iter(anatomy), None)
         series = [replace(layer, shown=not maps) for layer in self._layers if layer.frames > 1]
         series += [replace(layer, shown=False) for request in requests for layer in self._trains(request)]
         layers = [*(each for each in maps if each.shown), *anatomy, *(each for each in maps if not each.shown), *series]
@@ -72,8 +95,9 @@ class OpenImages:
         """Named by their role, because a file's name may identify the subject."""
         layers = []
         for request in workspace.requests:
+            main = self.volumes[request.exam.main]
             scans = [
-                image_layer(each.role.capitalize(), self.volumes[each.image])
+                self._of_day(image_layer(each.role.capitalize(), self.volumes[each.image]), main)
                 for each in request.exam.fingerprinted.acquisitions
             ]
             for earlier, later in pairwise(scans):

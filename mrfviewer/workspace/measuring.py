@@ -22,28 +22,29 @@ if TYPE_CHECKING:
 
 
 def measure_regions(opened: OpenWorkspace, regions: Regions) -> list[Measured]:
-    """By region. Finished maps only; a repeat is named as its picture."""
+    """By region. Finished maps of the regions' own day only; a repeat is named as its picture."""
     found = []
     counts = Counter[str]()
     doubts = opened.region_warnings()
     for maps in opened.results:
-        counts.update(each.name for each in maps.parameters)
-        if any(exam.maps is maps and not exam.finished for exam in opened.exams):
+        names = {each.name: opened.images.named(each.name, maps.reference) for each in maps.parameters}
+        counts.update(names.values())
+        if maps not in opened.finished_results or not opened.images.has_regions(maps.reference):
             continue
         carried = regions.carried(opened.reference, maps.reference)
         for row, sample in measure(maps, carried, opened.workspace.reference_region):
-            name = numbered(row.parameter, counts[row.parameter])
+            name = numbered(names[row.parameter], counts[names[row.parameter]])
             found.append(Measured(replace(row, parameter=name, warnings=" ".join([*maps.warnings, *doubts])), sample))
     return sorted(found, key=lambda each: each.row.label)
 
 
 def region_voxels(opened: OpenWorkspace, label: int) -> list[tuple[OpenExam, np.ndarray]]:
-    """A region's voxels in each finished exam that has posteriors."""
+    """A region's voxels in each finished exam of its day that has posteriors."""
     inside = replace(opened.reference, data=(opened.editor.regions.labels == label).view(np.uint8))
     return [
         (exam, np.flatnonzero(resample(inside, exam.maps.reference, 0).ravel("F") > 0))
         for exam in opened.exams
-        if exam.finished and exam.maps and exam.posteriors
+        if exam.finished and exam.maps and exam.posteriors and opened.images.has_regions(exam.maps.reference)
     ]
 
 

@@ -49,6 +49,10 @@ class OpenWorkspace:
     def results(self) -> list[Maps]:
         return [exam.maps for exam in self.exams if exam.maps] + self.images.saved_maps
 
+    @property
+    def finished_results(self) -> list[Maps]:
+        return [exam.maps for exam in self.exams if exam.maps and exam.finished] + self.images.saved_maps
+
     def refresh(self) -> None:
         """Build the layers again, after a fit has begun or ended."""
         self.layers = self.images.layers([exam.maps for exam in self.exams if exam.maps], self.workspace.requests)

@@ -18,7 +18,7 @@ DAYS = "D19T01", "D20T02", "D25T07"
 
 
 def called(found):
-    rise = found.probability_of_rise()
+    rise = found.probability_of_rise
     return rise >= CERTAIN, rise <= 1 - CERTAIN, np.isfinite(rise)
 
 
@@ -91,7 +91,7 @@ def main():
 
     def change_map():
         found = Change.of(earlier, later, alignment, earlier.maps.parameters[0])
-        return found.difference(), found.probability_of_rise()
+        return found.difference(), found.probability_of_rise
 
     for name, work in {"Registration": lambda: align(earlier, later), "Change map": change_map}.items():
         start = time.process_time()

@@ -68,6 +68,7 @@ def _view(panel: MapsPanel) -> list[Action]:
         entry("Confidence", fade, "C", "Fade uncertain values to grey.", lambda: controller.view.confidence != "off"),
         switch("Flags", "flags", "F", "Mark poor fits, several solutions, and values at the edge of the range."),
         entry("Check motion", panel.check_motion, "Shift+M", "Show the scan after contrast, for Space to flicker."),
+        entry("Compare days or maps…", panel.compare_asked.emit, "Shift+C", panel.toolbar.compare.toolTip()),
         entry("Play the series", panel.slice_bar.toggle_play, "Shift+Space"),
         entry("Reset zoom and colours", lambda: look(zoom=1.0, pan=(0, 0, 0), windows={}, overlay=True), "0"),
         line,

@@ -30,6 +30,7 @@ from mrfviewer.sequences.setting_names import edited
 
 class MapsPanel(QWidget):
     status = pyqtSignal(str)
+    compare_asked = pyqtSignal()
     gestures = (
         ("Click or drag", "Move the cursor"),
         ("Wheel, arrows", "Change the slice"),
@@ -53,6 +54,7 @@ class MapsPanel(QWidget):
         self.inspector.echoes.clicked.connect(self.remedies.choose_echoes)
         self.banner = label(role="banner", wrap=True)
         self.banner.hide()
+        self.toolbar.compare.clicked.connect(self.compare_asked)
         self.extra_actions: list[Action] = []
         sidebar = QWidget()
         left, middle, whole = QVBoxLayout(sidebar), QVBoxLayout(), QHBoxLayout(self)
@@ -145,6 +147,8 @@ class MapsPanel(QWidget):
             return
         lines = [exam.error for exam in opened.exams if exam.error]
         lines += [line for maps in opened.results for line in maps.warnings] + opened.region_warnings()
+        if day := opened.images.day_of(opened.reference):
+            lines.append(f"Regions belong to {day}. Compare registers the days, and carries regions between them.")
         if opened.workspace.images and not (opened.exams or opened.results):
             volume = opened.images.volumes[opened.workspace.images[0]]
             lone = "is a single 3-D image, shown as it is. A fit needs a series of echoes or frames."

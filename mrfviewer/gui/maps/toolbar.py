@@ -54,7 +54,11 @@ class Toolbar(QWidget):
         self._level_text = label()
         self._level_text.setMinimumWidth(64)
         controls = self.layouts, self.planes, self.maps, self.confidence, self.side, self.level, self._level_text
-        _strip(self, *controls).addStretch(1)
+        tip = "Two days, or this map and another tool's: side by side, their change, and their agreement."
+        self.compare = make(QPushButton, text="Compare", toolTip=tip)
+        strip = _strip(self, *controls)
+        strip.addStretch(1)
+        strip.addWidget(self.compare)
         for signal in (controller.view_changed, controller.maps_changed):
             signal.connect(self._follow)
         self._follow()
@@ -63,6 +67,9 @@ class Toolbar(QWidget):
         scene = self.controller.scene
         view = self.controller.view
         self.setEnabled(bool(scene))
+        results = self.controller.opened.finished_results if self.controller.opened else []
+        parameters = [each for maps in results for each in maps.parameters]
+        self.compare.setVisible(len(set(parameters)) < len(parameters))
         self.side.setVisible(view.confidence == "probability")
         for widget in (self.level, self._level_text):
             widget.setVisible(view.confidence in ("probability", "threshold"))

@@ -76,7 +76,7 @@ def save_changes(changes: Sequence[Change], folder: Path) -> list[Path]:
             unit, factor = found.parameter.stored_as
             maps = (
                 (_CHANGE, found.difference() * np.float32(factor), unit, f"{name} change", "Later less earlier"),
-                (_RISE, found.probability_of_rise(), "1", f"P({name} rose)", "The probability of a rise"),
+                (_RISE, found.probability_of_rise, "1", f"P({name} rose)", "The probability of a rise"),
             )
             for layer, values, units, title, description in maps:
                 names.append(map_name(prefix, parameters, index, layer))

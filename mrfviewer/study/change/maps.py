@@ -15,7 +15,7 @@ from mrfviewer.regions.sentences import change_text, difference_unit
 from mrfviewer.render.text import symbol
 from mrfviewer.results.maps import UNDETERMINED_SD_RATIO
 from mrfviewer.spatial.days import Alignment
-from mrfviewer.study.change.days import Day
+from mrfviewer.study.change.days import Day, shared_parameters
 from mrfviewer.study.change.pairing import Pairing
 
 # A voxel is called changed from this probability on.
@@ -37,7 +37,7 @@ class Change:
     """Maps are on the earlier day's grid. Unless it is `raw`, the `shift` of the whole scan is taken out of them.
 
     The shift is a factor if it is relative, and was measured in the `reference` region, or else in the bulk of the
-    tissue. `renewed` is the share of the tissue's error variance that does not cancel between the days.
+    tissue. `renewed` is the share of a voxel's tissue error, in variance, that does not cancel between the days.
     """
 
     pairing: Pairing
@@ -66,7 +66,7 @@ class Change:
                     f"voxels of {parameter.name} on both days. Choose another, or none."
                 )
         before, after = pairing.samples(known)
-        found = change(before.median(), after.median(), lasting=1 - renewed)
+        found = change(before.median(), after.median())
         value = found.value if reference else exp(bulk) if pairing.relative else bulk
         return cls(pairing, Figure.of(value, found.noise, found.tissue, 0, pairing.relative), reference, renewed, raw)
 
@@ -77,10 +77,14 @@ class Change:
     def parameter(self) -> Parameter:
         return self.pairing.parameter
 
-    @property
-    def lasting(self) -> float:
-        """The share of the tissue's error variance that cancels. That of the pulses does so only with the shift."""
-        return 0.0 if self.raw and not self.pairing.errors[0].of_vessels else 1 - self.renewed
+    def with_other_maps(self) -> "list[Change]":
+        """The same comparison for every map that the days share."""
+        pairing = self.pairing
+        days = pairing.earlier, pairing.later
+        return [
+            self if each == self.parameter else Change.of(*days, pairing.alignment, each, self.raw)
+            for each in shared_parameters(*days)
+        ]
 
     @cached_property
     def determined(self) -> np.ndarray:
@@ -90,9 +94,9 @@ class Change:
     @cached_property
     def later_values(self) -> np.ndarray:
         """(n,), as they are compared."""
-        values = self.pairing.after.values
-        if self.raw:
-            return values
+        return self.pairing.after.values if self.raw else self.unshifted(self.pairing.after.values)
+
+    def unshifted(self, values: np.ndarray) -> np.ndarray:
         return values / np.float32(self.shift.value) if self.shift.relative else values - np.float32(self.shift.value)
 
     @cached_property
@@ -100,7 +104,9 @@ class Change:
         """Each voxel's change (n,) in its own SDs."""
         pairing = self.pairing
         gaps = pairing.after.scaled - pairing.before.scaled
-        variances = _variances(pairing, np.where(self.determined, np.float32(1 - self.lasting), 1), slice(None))
+        # The pulses' error goes only with the shift.
+        renewed = 1 if self.raw and not pairing.errors[0].of_vessels else self.renewed
+        variances = _variances(pairing, np.where(self.determined, np.float32(renewed), 1), slice(None))
         if not self.raw:
             gaps = gaps - (log(self.shift.value) if self.shift.relative else self.shift.value)
             variances += np.nan_to_num(self.shift.noise) ** 2
@@ -110,6 +116,7 @@ class Change:
         """Later less earlier (x, y, z), in the map's unit."""
         return self.pairing.image(self.later_values - self.pairing.before.values)
 
+    @cached_property
     def probability_of_rise(self) -> np.ndarray:
         """(x, y, z), from 0 to 1."""
         return self.pairing.image(ndtr(self.deviates))
@@ -120,12 +127,14 @@ class Change:
         value = figure.value / shift.value if shift.relative else figure.value - shift.value
         return Figure.of(value, hypot(figure.noise, shift.noise), hypot(figure.tissue, shift.tissue), 0, shift.relative)
 
-    def shift_line(self) -> str:
-        """What must stand beside the maps wherever they are shown."""
+    def shift_line(self, as_measured: bool = False) -> str:
+        """What must stand beside the maps wherever they are shown. The days' own pictures are `as_measured`."""
         earlier = self.pairing.earlier
         where = earlier.regions.name(self.reference) if earlier.regions and self.reference else "the bulk of the tissue"
         size = change_text(self.shift, difference_unit(self.parameter.unit))
         fate = "That is left in: this is the raw change." if self.raw else "That is taken out."
+        if as_measured:
+            fate = "These pictures include it."
         cause = ""
         if self.pairing.errors[0].of_vessels and abs(log(self.shift.value)) > DEVIATE * self.shift.sd:
             cause = " The likely cause is the injection." if self.pairing.alignment.registered else ""

@@ -17,7 +17,7 @@ from mrfviewer.spatial.rigid import translation
 from mrfviewer.study.change.days import Day, check_aligned
 
 # Registration, and voxels that cut the tissue differently, leave a place in doubt by this share of a voxel.
-_POSITION_VOXELS = 0.25
+_POSITION_VOXELS = 0.2
 
 
 class Side(NamedTuple):

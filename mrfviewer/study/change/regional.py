@@ -68,13 +68,13 @@ def _region(found: Change, label: int, name: str, inside: np.ndarray) -> RegionC
     if not chosen.any():
         return RegionChange(*about)
     earlier, later = (each.median() for each in found.pairing.samples(chosen))
-    raw = change(earlier, later, found.as_raw(True).lasting)
+    raw = change(earlier, later)
     if found.raw:
         shown = raw
     elif label == found.reference:
         shown = Figure.of(1 if raw.relative else 0, 0, 0, relative=raw.relative)
     else:
-        shown = found.without_shift(change(earlier, later, found.lasting))
+        shown = found.without_shift(raw)
     deviates = found.deviates[chosen]
     rose, fell = (float(np.mean(sign * deviates >= ndtri(CERTAIN))) for sign in (1, -1))
     return RegionChange(*about, len(deviates), rose, fell, max(1 - rose - fell, 0), earlier, later, shown, raw)

@@ -1,0 +1,39 @@
+"""Which of the open scans are of different days, and names for those that identify nobody."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+
+from mrfviewer.core.volume import Volume
+from mrfviewer.study.finding.places import place_of
+
+_FOLDERS = 2
+_NUMBER = re.compile(r"-?\d{1,4}(\.\d+)?")
+# A longer run of digits may be a date.
+_PLAIN = re.compile(r"[a-z-]{0,12}\d{0,4}[a-z]{0,2}", re.IGNORECASE)
+
+
+def day_names(scans: Mapping[Path, Volume]) -> dict[str, str]:
+    """By each volume's origin, in the order of time; nothing unless the paths or the headers tell days apart."""
+    told = {scan.origin: place_of(PurePath(*path.parts[1:][-_FOLDERS - 1 :])).day for path, scan in scans.items()}
+    told = {origin: day for origin, day in told.items() if day}
+    days = sorted(set(told.values()), key=_order)
+    if len(days) > 1:
+        names = {day: _name(day, number) for number, day in enumerate(days, 1)}
+        return {origin: names[told[origin]] for origin in sorted(told, key=lambda each: _order(told[each]))}
+    dates = {scan.origin: scan.identity.day for scan in scans.values() if scan.identity.day}
+    if len(set(dates.values())) < 2:
+        return {}
+    first = min(dates.values())
+    return {origin: f"Day {dates[origin] - first}" for origin in sorted(dates, key=dates.__getitem__)}
+
+
+def _order(day: str) -> tuple[bool, float, str]:
+    number = re.search(r"-?\d+(\.\d+)?" if _NUMBER.fullmatch(day) else r"\d+", day)
+    return day.lower() not in ("baseline", "pre"), float(number[0]) if number else 0, day
+
+
+def _name(day: str, number: int) -> str:
+    if _NUMBER.fullmatch(day):
+        return f"Day {day}"
+    return day.capitalize() if _PLAIN.fullmatch(day) else f"Visit {number}"
