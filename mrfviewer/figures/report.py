@@ -1,6 +1,7 @@
 """A one-page report: the pictures, the regions' figures, and how the maps were made."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from math import isfinite
 from pathlib import Path
 
@@ -23,23 +24,23 @@ _WIDTH, _HEIGHT, _MARGIN, _LINE = 794, 1123, 44, 16
 _MOST_SENTENCES = 4
 _INK, _FAINT = "#15181d", "#5c6570"
 
-# Each column's heading, its width on paper, and what it means.
+# Each column's heading, its width on paper, and what it means. On paper, the first two head their region's rows.
 COLUMNS = (
-    ("Region", 78, "The region, and its colour in the pictures."),
-    ("Volume", 52, "The whole region's volume."),
-    ("Map", 50, "The map and its unit."),
+    ("Region", 0, "The region, and its colour in the pictures."),
+    ("Volume", 0, "The whole region's volume."),
+    ("Map", 72, "The map and its unit."),
     (
         "Median (90 %)",
-        92,
+        102,
         "With the interval that holds the true median nine times in ten: noise, tissue and the dose are in it. "
         "Poor fits are included, since dropping them would bias tumours.",
     ),
-    ("Quartiles", 58, "How the voxels differ: half of them lie between these."),
-    ("Mean (90 %)", 92, "Over the voxels where the map is determined, with its interval."),
-    ("Ratio (90 %)", 96, "The median over that of the reference region, with its interval. The dose cancels."),
-    ("Good fits", 60, "The median without the poor fits, and the share of voxels that this leaves."),
-    ("SD/prior", 46, "Posterior SD over prior SD. Near 1 the scan adds nothing."),
-    ("Remarks", 82, "Voxels where the map is not determined are left out of the figures."),
+    ("Quartiles", 68, "How the voxels differ: half of them lie between these."),
+    ("Mean (90 %)", 102, "Over the voxels where the map is determined, with its interval."),
+    ("Ratio (90 %)", 112, "The median over that of the reference region, with its interval. The dose cancels."),
+    ("Good fits", 72, "The median without the poor fits, and the share of voxels that this leaves."),
+    ("SD/prior", 54, "Posterior SD over prior SD. Near 1 the scan adds nothing."),
+    ("Remarks", 114, "Voxels where the map is not determined are left out of the figures."),
 )
 
 
@@ -84,7 +85,7 @@ def save_report(scene: Scene, rows: Sequence[Statistics], remarks: Sequence[str]
         paint_scene(painter, scene, picture, cursor=False)
 
         foot = QRectF(_MARGIN, 0, width, _HEIGHT - _MARGIN)
-        pictured = {layer.key for layer in scene.visible}
+        pictured = {key for layer in scene.visible for key in (layer.key, layer.parameter.name)}
         compared = [sentence(row) for row in rows if row.parameter in pictured and row.figures.ratio.sd > 0]
         words = "\n".join(
             [
@@ -104,21 +105,33 @@ def _table(painter: QPainter, all_rows: Sequence[Statistics], pictured: set[str]
 
     def line(index: int, texts: Sequence[str], colour: str, bold: bool = False) -> None:
         x = _MARGIN + 10
-        for text, (_, width, _) in zip(texts, COLUMNS, strict=False):
-            write(painter, QRectF(x, top + index * _LINE, width - 4, _LINE), text, colour, size=9, bold=bold)
+        for text, (_, width, _) in zip(texts[2:], COLUMNS[2:], strict=True):
+            write(painter, QRectF(x, top + index * _LINE, width - 4, _LINE), text, colour, size=10, bold=bold)
             x += width
 
     room = int((bottom - top) / _LINE) - 2
-    rows = all_rows
-    if len(rows) > room:
+    rows = list(all_rows)
+    if _lines(rows) > room:
         rows = ([row for row in rows if row.parameter in pictured] or rows)[:room]
+    while rows and _lines(rows) > room:
+        rows.pop()
     line(0, [column[0] for column in COLUMNS], _FAINT, bold=True)
-    for index, row in enumerate(rows, 1):
-        first = index == 1 or rows[index - 2].label != row.label
-        if first:
-            painter.fillRect(QRectF(_MARGIN, top + index * _LINE, _WIDTH - 2 * _MARGIN, 0.6), QColor("#c9ced6"))
-            painter.fillRect(QRectF(_MARGIN, top + index * _LINE + 5, 6, 6), QColor(region_colour(row.label)))
-        line(index, cells(row) if first else ["", "", *cells(row)[2:]], _INK)
+    index = 1
+    for label, group in groupby(rows, lambda row: row.label):
+        texts = [cells(row) for row in group]
+        y = top + index * _LINE
+        painter.fillRect(QRectF(_MARGIN, y, _WIDTH - 2 * _MARGIN, 0.6), QColor("#c9ced6"))
+        painter.fillRect(QRectF(_MARGIN, y + 5, 6, 6), QColor(region_colour(label)))
+        used = write(painter, QRectF(_MARGIN + 10, y, 560, _LINE), texts[0][0], _INK, size=10, bold=True)
+        write(painter, QRectF(_MARGIN + 20 + used, y, 100, _LINE), texts[0][1], _INK, size=10)
+        for each in texts:
+            index += 1
+            line(index, each, _INK)
+        index += 1
     if omitted := len(all_rows) - len(rows):
-        box = QRectF(_MARGIN, top + (len(rows) + 1) * _LINE, 400, _LINE)
+        box = QRectF(_MARGIN, top + index * _LINE, 400, _LINE)
         write(painter, box, f"{omitted} more rows are in the exported table.", _FAINT, size=10)
+
+
+def _lines(rows: Sequence[Statistics]) -> int:
+    return len(rows) + len({row.label for row in rows})

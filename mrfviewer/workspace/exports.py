@@ -57,6 +57,7 @@ def export_report(opened: OpenWorkspace, path: Path) -> None:
         regions = Regions((abs(opened.reference.data) > 0).view("uint8"), {1: "Whole image"})
     notes = [note for maps in opened.results for note in maps.record.anonymous_notes()]
     notes += [note.text for note in opened.images.notes() if not any(note.text in each for each in notes)]
+    notes += filter(None, [opened.images.regions_line()])
     rows = [row for row, _ in measure_regions(opened, regions)]
     save_report(scene, rows, _place(scene) + opened.captions() + notes, path)
 

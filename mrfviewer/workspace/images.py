@@ -54,11 +54,12 @@ class OpenImages:
         days = self.day_of(scan), self.day_of(self.reference)
         return days[0] == days[1] or not all(days)
 
-    def named(self, key: str, scan: Volume) -> str:
-        return f"{key}, {day[0].lower()}{day[1:]}" if (day := self.day_of(scan)) else key
+    def regions_line(self) -> str:
+        return f"Regions belong to {day}." if (day := self.day_of(self.reference)) else ""
 
     def _of_day(self, layer: Layer, scan: Volume) -> Layer:
-        return replace(layer, key=self.named(layer.key, scan), regions=None if self.has_regions(scan) else NO_REGIONS)
+        key = f"{layer.key}, {day.lower()}" if (day := self.day_of(scan)) else layer.key
+        return replace(layer, key=key, regions=None if self.has_regions(scan) else NO_REGIONS)
 
     def keep(self, earlier: "OpenImages", files: Iterable[ImageFile]) -> None:
         self.volumes = {file: earlier.volumes[file] for file in files} | self.volumes

@@ -27,13 +27,14 @@ def measure_regions(opened: OpenWorkspace, regions: Regions) -> list[Measured]:
     counts = Counter[str]()
     doubts = opened.region_warnings()
     for maps in opened.results:
-        names = {each.name: opened.images.named(each.name, maps.reference) for each in maps.parameters}
-        counts.update(names.values())
-        if maps not in opened.finished_results or not opened.images.has_regions(maps.reference):
+        if not opened.images.has_regions(maps.reference):
+            continue
+        counts.update(each.name for each in maps.parameters)
+        if maps not in opened.finished_results:
             continue
         carried = regions.carried(opened.reference, maps.reference)
         for row, sample in measure(maps, carried, opened.workspace.reference_region):
-            name = numbered(names[row.parameter], counts[names[row.parameter]])
+            name = numbered(row.parameter, counts[row.parameter])
             found.append(Measured(replace(row, parameter=name, warnings=" ".join([*maps.warnings, *doubts])), sample))
     return sorted(found, key=lambda each: each.row.label)
 

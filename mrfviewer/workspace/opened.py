@@ -57,6 +57,14 @@ class OpenWorkspace:
         """Build the layers again, after a fit has begun or ended."""
         self.layers = self.images.layers([exam.maps for exam in self.exams if exam.maps], self.workspace.requests)
 
+    def title_of(self, exam: OpenExam) -> str:
+        """Its day, where several are open, and its sequence, unless all exams share that."""
+        scan = self.images.volumes.get(exam.request.exam.main)
+        day = self.images.day_of(scan) if scan else ""
+        if day and all(each.title == exam.title for each in self.exams):
+            return day
+        return f"{exam.title}, {day.lower()}" if day else exam.title
+
     def exam_of(self, layer: Layer) -> OpenExam | None:
         """The one that a map was fitted to."""
         for exam in self.exams:

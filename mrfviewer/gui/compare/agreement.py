@@ -54,4 +54,4 @@ class AgreementPlots(QWidget):
 
 
 def _dots(across: np.ndarray, up: np.ndarray) -> pg.ScatterPlotItem:
-    return pg.ScatterPlotItem(across, up, pen=None, size=3, brush=tint(palette.ACCENT, 90 if len(up) > 300 else 220))
+    return pg.ScatterPlotItem(across, up, pen=None, size=3, brush=tint(palette.ACCENT, 110 if len(up) > 1500 else 200))

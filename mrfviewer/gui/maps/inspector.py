@@ -166,7 +166,7 @@ class Inspector(QWidget):
     def _follow_exams(self) -> None:
         opened = self.controller.opened
         self._exams = [exam for exam in opened.exams if exam.fit] if opened else []
-        titles = [exam.title for exam in self._exams]
+        titles = [opened.title_of(exam) for exam in self._exams] if opened else []
         if titles != [self.tabs.tabText(index) for index in range(self.tabs.count())]:
             self.tabs.blockSignals(True)
             while self.tabs.count():

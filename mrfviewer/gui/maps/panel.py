@@ -147,8 +147,8 @@ class MapsPanel(QWidget):
             return
         lines = [exam.error for exam in opened.exams if exam.error]
         lines += [line for maps in opened.results for line in maps.warnings] + opened.region_warnings()
-        if day := opened.images.day_of(opened.reference):
-            lines.append(f"Regions belong to {day}. Compare registers the days, and carries regions between them.")
+        if whose := opened.images.regions_line():
+            lines.append(f"{whose} Compare registers the days, and carries regions between them.")
         if opened.workspace.images and not (opened.exams or opened.results):
             volume = opened.images.volumes[opened.workspace.images[0]]
             lone = "is a single 3-D image, shown as it is. A fit needs a series of echoes or frames."

@@ -90,7 +90,7 @@ class ScanBox(QWidget):
 
     def _follow(self) -> None:
         opened, chosen = self.controller.opened, self.scans.value
-        self.scans.offer({index: exam.title for index, exam in enumerate(opened.exams)} if opened else {})
+        self.scans.offer(dict(enumerate(map(opened.title_of, opened.exams))) if opened else {})
         self.scans.select(chosen)
         self.scans.setVisible(self.scans.count() > 1)
         self._rebuild()

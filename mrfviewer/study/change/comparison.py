@@ -84,37 +84,35 @@ class Comparison:
         layer = replace(layer, key=day.name, affine=grid.affine, shown=True, regions=regions)
         layer.values = day.values(parameter)
         layer.window = _own_layer(self.question.earlier, parameter).window
-        if day in self.alignments and self.alignments[day].failure:
-            layer.caption = "registration failed"
+        if (alignment := self.alignments.get(day)) and (alignment.failure or alignment.doubt):
+            layer.caption = "registration failed" if alignment.failure else "weak match"
         if shifted and self.change and not self.change.raw and day is self.question.later:
             values = self.change.unshifted(layer.values)
             return replace(layer, key=f"{day.name}, rescaled", values=values, edges=None)
         return layer
 
     def change_layers(self) -> list[Layer]:
-        """The change, which fades where its sign is in doubt, and the probability of a rise."""
+        """The change and the probability of a rise. Both fade where either day, or the sign, is in doubt."""
         if not (found := self.change):
             return []
         pairing = found.pairing
         sure = np.minimum(pairing.before.confidence, pairing.after.confidence)
-        clear = SURE * np.minimum((found.deviates / DEVIATE) ** 2, 1)
+        confidence = pairing.image(np.minimum(sure, SURE * (found.deviates / DEVIATE) ** 2))
         reach = round_step(float(np.quantile(np.abs(found.later_values - pairing.before.values), 0.9)) or 1)
         name = symbol(found.parameter.name)
-        layer = partial(Layer, affine=pairing.earlier.maps.reference.affine, is_map=True)
+        layer = partial(Layer, affine=pairing.earlier.maps.reference.affine, is_map=True, confidence=confidence)
         layers = [
             layer(
                 "Raw change" if found.raw else "Change",
                 Parameter(f"{name} change", difference_unit(found.parameter.unit), name, _DIVERGING),
                 found.difference(),
                 window=(-reach, reach),
-                confidence=pairing.image(np.minimum(sure, clear)),
             ),
             layer(
                 "Probability of a rise",
                 Parameter(f"{name} rise", "%", name, _DIVERGING),
                 100 * found.probability_of_rise,
                 window=(0, 100),
-                confidence=pairing.image(sure),
             ),
         ]
         regions = self.day_layer(pairing.earlier).regions

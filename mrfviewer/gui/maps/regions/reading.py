@@ -37,8 +37,9 @@ class Reading(QWidget):
     def show_row(self, measured: Measured) -> None:
         self._shown = measured
         row = measured.row
-        self.sentence.setText(sentence(row))
-        countable = row.figures.median.sd >= 0 and row.verdict != NOT_DETERMINED
+        determined = row.figures.median.exists and row.verdict != NOT_DETERMINED
+        self.sentence.setText(sentence(row) + (f" Mean {row.figures.mean.text(row.unit)}." if determined else ""))
+        countable = determined and row.figures.median.sd >= 0
         for widget in (self.side, self.level, self.share):
             widget.setVisible(countable)
         if not countable:

@@ -25,6 +25,8 @@ class RegionTable(QWidget):
         self.controller = controller
         self.rows: list[Measured] = []
         self.table = Table([column[0] for column in COLUMNS], [column[2] for column in COLUMNS])
+        # The sentence gives the mean, which a small window has no column for.
+        self.table.hideColumn([column[0] for column in COLUMNS].index("Mean (90 %)"))
         self.table.itemSelectionChanged.connect(self._show_chosen)
         self.reading = Reading()
         self._histogram: SmallPlot | None = None
