@@ -76,7 +76,9 @@ class CompareController(Controller):
             self._last = None
         else:
             last = self._last
-            self.jobs.long.submit(self, lambda progress: Comparison.of(question, progress, last), self._show, self._end)
+            self.jobs.long.submit(
+                self, lambda progress: Comparison.of(question, progress, last), self._show, self._finish
+            )
         self._arrange()
 
     def stop(self) -> None:
@@ -98,7 +100,7 @@ class CompareController(Controller):
         self.message = ""
         self._arrange()
 
-    def _end(self, message: str | None) -> None:
+    def _finish(self, message: str | None) -> None:
         if self.question and not self.comparison:
             self.message = message or "The comparison was stopped."
             self._arrange()
