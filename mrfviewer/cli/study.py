@@ -65,7 +65,7 @@ def _opened(path: Path, plan: "Plan") -> "OpenStudy":
     from mrfviewer.study.opened import OpenStudy, check_same_study
     from mrfviewer.study.sources import read_source
     from mrfviewer.study.stored_study import STUDY_FILE
-    from mrfviewer.study.subject import with_edits
+    from mrfviewer.study.table import with_edits
 
     source = read_source(path)
     check_same_study(source, plan.output)

@@ -83,6 +83,11 @@ def confirmed(parent: QWidget, title: str, *widgets: QWidget, cancel: bool = Tru
         dialog.deleteLater()
 
 
+def as_tip(text: str) -> str:
+    """A tooltip that wraps, and shows any markup in the text as it is."""
+    return f"<p>{escape(text)}</p>" if text else ""
+
+
 def button(text: str, tip: str, run: Callable[[], object], role: str = "") -> QPushButton:
     """`role` is primary or compact."""
     widget = make(QPushButton, text=text, toolTip=tip, focusPolicy=Qt.FocusPolicy.TabFocus, clicked=lambda: run())
@@ -147,7 +152,7 @@ class Table(QTableWidget):
         for row, texts in enumerate(rows):
             for index, text in enumerate(texts):
                 item = QTableWidgetItem(text)
-                item.setToolTip(f"<p>{escape(text)}</p>" if len(text) > 24 else "")
+                item.setToolTip(as_tip(text) if len(text) > 24 else "")
                 self.setItem(row, index, item)
         for index in range(self.columnCount() - 1):
             self.resizeColumnToContents(index)

@@ -1,4 +1,4 @@
-"""Background work: one lane for long jobs, one for clicks and brush strokes."""
+"""Background work: one lane for long jobs, one for clicks and brush strokes, and one for a study's batch."""
 
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -116,7 +116,13 @@ class Jobs(QObject):
         super().__init__(parent)
         self.long = Lane(self)
         self.quick = Lane(self)
+        self.study = Lane(self)
+
+    @property
+    def busy(self) -> bool:
+        return self.long.busy or self.quick.busy or self.study.busy
 
     def close(self) -> None:
         self.quick.close()
         self.long.close()
+        self.study.close()

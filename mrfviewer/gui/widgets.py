@@ -11,6 +11,7 @@ from PyQt6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QScrollArea,
     QSlider,
     QVBoxLayout,
     QWidget,
@@ -74,3 +75,13 @@ def _filled(
         add: Any = box.addLayout if isinstance(part, QLayout) else box.addWidget
         add(part, 1 if part is growing else 0)
     return box
+
+
+def scrolling(widget: QWidget, width: int) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidget(widget)
+    area.setWidgetResizable(True)
+    area.setFixedWidth(width)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    return area

@@ -38,7 +38,7 @@ WORKSPACES = {
     "Mask design": "design.panel.DesignPanel",
     "Mask to maps": "mask_maps.panel.MaskMapsPanel",
     "Validate": "validate.ValidatePanel",
-    "Study": "study.StudyPanel",
+    "Study": "study.panel.StudyPanel",
 }
 _MENUS = ("File", "Edit", "View", "Fit", "Regions", "Help")
 _ROOMY = QSize(1680, 1000)
@@ -72,9 +72,10 @@ class MainWindow(QMainWindow):
         self.maps.files.title_changed.connect(self._show_title)
         self.maps.compare_asked.connect(self._compare)
         self.comparison: Any = None
+        self.maps.files.study_found.connect(lambda source: self.show_workspace("Study").open_source(source))
         self.maps.controller.workspace_changed.connect(self._build_menus)
         self.maps.controller.workspace_changed.connect(self._status.clear)
-        for lane in (self.jobs.long, self.jobs.quick):
+        for lane in (self.jobs.long, self.jobs.quick, self.jobs.study):
             lane.failed.connect(self.complain)
         self.faulted.connect(self._show_fault)
         self.resize(_ROOMY)
@@ -142,14 +143,24 @@ class MainWindow(QMainWindow):
         self._stage = label()
         self._progress = make(QProgressBar, textVisible=False, minimumWidth=140, maximumWidth=140)
         tip = "Stop the work in the background, and keep what is done."
-        self.cancel = make(QPushButton, text="Cancel", toolTip=tip, clicked=lambda: self.jobs.long.cancel())
+        self.cancel = make(QPushButton, text="Cancel", toolTip=tip, clicked=self._cancel)
         bar.addWidget(self._status, 1)
         for widget in (self._stage, self._progress, self.cancel, label("Research use only  ", "muted")):
             bar.addPermanentWidget(widget)
         bar.setFixedHeight(self.cancel.sizeHint().height() + 4)
         self.jobs.long.progressed.connect(self._show_progress)
-        self.jobs.long.idle.connect(self._show_progress)
+        self.jobs.study.progressed.connect(self._show_study_progress)
+        for lane in (self.jobs.long, self.jobs.study):
+            lane.idle.connect(self._show_study_progress)
         self._show_progress()
+
+    def _cancel(self) -> None:
+        """The work whose progress is shown."""
+        (self.jobs.long if self.jobs.long.busy else self.jobs.study).cancel()
+
+    def _show_study_progress(self, stage: str = "", fraction: float = 0) -> None:
+        if not self.jobs.long.busy:
+            self._show_progress(stage, fraction)
 
     def _show_progress(self, stage: str = "", fraction: float = 0) -> None:
         self._stage.setText(f"{stage} {fraction:.0%}" if fraction else f"{stage}…")

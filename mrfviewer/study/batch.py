@@ -28,7 +28,7 @@ def batch(
     progress: Progress = silent,
     scheduler: str | None = None,
     known: Iterable[Outcome] = (),
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """Yield each subject's outcome, then write the study's tables and its contact sheets.
 
     To stop, close the generator or raise `Cancelled` from `progress`, which is called from any thread, one at a

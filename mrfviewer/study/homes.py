@@ -35,16 +35,22 @@ def home_of(source: Path, contents: set[str]) -> Path:
     for home in [*left, *(each for each in near if each not in known)] if source.is_dir() else left:
         if _shares_scans(home, contents):
             return home
-    if can_write(folder) and not ((usual / STUDY_FILE).exists() or (usual / PLAN_FILE).exists()):
+    if can_write(folder) and not is_home(usual):
         return usual
     return state_folder() / "studies" / uuid4().hex[:12]
 
 
-def source_of(home: Path) -> Path | None:
-    """The folder or table that a study was made from, if it is still there."""
+def is_home(folder: Path) -> bool:
+    return (folder / STUDY_FILE).is_file() or (folder / PLAN_FILE).is_file()
+
+
+def possible_sources(home: Path) -> list[Path]:
+    """Where the folder or table that a study was made from may be, the likeliest first."""
     stored = study_in(home)
-    places = stored.source if stored else None, table_of(home), _known().get(home)
-    return next((place for place in places if place and place.exists()), None)
+    known = _known()
+    homeless = [source for each, source in known.items() if not each.exists()]
+    places = stored.source if stored else None, table_of(home), known.get(home), *(homeless if stored else ())
+    return [place for place in dict.fromkeys(places) if place and place.exists()]
 
 
 def can_write(folder: Path) -> bool:

@@ -53,6 +53,13 @@ def days_in_order(days: Iterable[str]) -> list[str]:
     return sorted(distinct, key=lambda day: (not _FIRST_DAYS.fullmatch(day), natural(day)))
 
 
+def day_name(day: str) -> str:
+    """A label that is no plain number names itself."""
+    if not day:
+        return "Exam"
+    return f"Day {day}" if day_numbers([day]) and not any(map(str.isalpha, day)) else day
+
+
 def natural(text: str) -> list[str | int]:
     """A key that sorts rat2 before rat10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text.casefold()))]

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,14 +13,25 @@ from uuid import uuid4
 
 from mrfviewer.core.atomic import staged
 from mrfviewer.core.errors import InputError
+from mrfviewer.core.progress import Progress, silent
 from mrfviewer.core.volume import Volume
+from mrfviewer.io.images.formats import format_of
 from mrfviewer.regions.labels import Regions, save_regions
 from mrfviewer.render.view import Sides
 from mrfviewer.study import homes
 from mrfviewer.study.labels import days_in_order, natural
-from mrfviewer.study.sources import Source
+from mrfviewer.study.sources import TABLE_ENDINGS, Source, read_source
 from mrfviewer.study.stored_plan import plan_in, save_plan
-from mrfviewer.study.stored_study import OUTLINES, ChosenFile, Drawn, ExamEntry, StoredStudy, save_study, study_in
+from mrfviewer.study.stored_study import (
+    OUTLINES,
+    STUDY_FILE,
+    ChosenFile,
+    Drawn,
+    ExamEntry,
+    StoredStudy,
+    save_study,
+    study_in,
+)
 from mrfviewer.study.subject import Plan
 from mrfviewer.study.table import Subject, with_entities
 
@@ -90,11 +101,12 @@ class OpenStudy:
                 if not name or (entry.drawn and _among(name, entry.drawn.names)):
                     entry.reference = None
 
-    def save_outlines(self, key: str, regions: Regions, on: Volume, reference: str) -> None:
+    def save_outlines(self, key: str, regions: Regions, on: Volume, reference: str, carried_from: str = "") -> None:
         """They take the place of the exam's own files, which stay as they are. The first `reference` is the study's."""
         names = tuple(name for label, name in regions.names.items() if (regions.labels == label).any())
-        earlier = self.entry(key).drawn
-        drawn = Drawn(file=earlier.file if earlier else uuid4().hex[:16], names=names, on=self.source.contents[key])
+        earlier = self.entry(key).drawn or Drawn(file=uuid4().hex[:16], names=())
+        drawn = Drawn(file=earlier.file, names=names, on=self.source.contents[key], revision=earlier.revision + 1)
+        drawn.carried_from = carried_from
         save_regions(regions, on, self._outlines_file(drawn))
         shared = self.plan.reference
         if reference and not self._others_depend_on(shared, key):
@@ -213,6 +225,40 @@ class OpenStudy:
 
     def _outlines_file(self, drawn: Drawn) -> Path:
         return self.home / OUTLINES / f"{drawn.file}.nii.gz"
+
+
+def open_study(paths: list[Path], progress: Progress = silent) -> OpenStudy:
+    """From a table, a folder of exams, a study's own folder or file, or that together with its exams' folder."""
+    paths = [path.absolute().parent if path.name == STUDY_FILE else path.absolute() for path in paths]
+    home = next((path for path in paths if homes.is_home(path)), None)
+    sources = [path for path in paths if path != home]
+    if home and not sources:
+        return OpenStudy(_source_of(home, progress), home)
+    path = sources[-1]
+    if (
+        len(sources) > 1
+        and all(each.parent == path.parent for each in sources)
+        and path.suffix.lower() not in TABLE_ENDINGS
+    ):
+        path = path.parent
+    if format_of(path) and not path.is_dir():
+        raise InputError(f"{path.name} is one scan. Open it in Maps, or open the folder that holds the whole study.")
+    source = read_source(path, progress)
+    if home:
+        check_same_study(source, home)
+    return OpenStudy(source, home)
+
+
+def _source_of(home: Path, progress: Progress) -> Source:
+    contents = (study_in(home) or StoredStudy()).contents
+    for path in homes.possible_sources(home):
+        with suppress(InputError):
+            source = read_source(path, progress)
+            if not contents or not contents.isdisjoint(source.contents.values()):
+                return source
+    raise InputError(
+        f"The scans of the study in {home.name} were not found. Drop it together with their folder or table."
+    )
 
 
 def check_same_study(source: Source, home: Path) -> None:

@@ -10,6 +10,8 @@ from mrfviewer.core.caching import value_digest
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.study.finding.exams import FoundExam, find_exams
+from mrfviewer.study.homes import is_home
+from mrfviewer.study.stored_study import STUDY_FILE
 from mrfviewer.study.table import read_study
 
 TABLE_ENDINGS = ".csv", ".tsv"
@@ -51,6 +53,22 @@ def read_source(path: Path, progress: Progress = silent) -> Source:
             "in DICOM, ParaVision or NIfTI."
         )
     return Source(path, {_place(exam.subject.series or path, path, exam.subject.series_key): exam for exam in exams})
+
+
+def names_a_study(paths: list[Path]) -> bool:
+    """Whether they are a study's table, perhaps with its protocol, or a study's own file or folder."""
+    others = [path for path in paths if path.suffix.lower() != ".toml"]
+    is_table = len(others) == 1 and others[0].suffix.lower() in TABLE_ENDINGS
+    return is_table or any(is_home(path) or path.name == STUDY_FILE for path in others)
+
+
+def study_among(paths: list[Path], progress: Progress) -> Source | None:
+    """If they are one folder, and it holds exams to compare."""
+    if len(paths) == 1 and paths[0].is_dir():
+        with suppress(InputError):
+            source = read_source(paths[0], progress)
+            return source if source.is_study else None
+    return None
 
 
 def _place(file: Path, root: Path, key: str | None = None) -> str:

@@ -35,6 +35,9 @@ class Drawn(BaseModel):
     file: str = Field(pattern=r"^\w+$")
     names: tuple[str, ...]
     on: str = ""
+    revision: int = 0
+    # The day that they came from, until they are edited.
+    carried_from: str = ""
 
 
 class ExamEntry(BaseModel):

@@ -32,10 +32,9 @@ from mrfviewer.regions.statistics import Statistics, region_statistics, whole_st
 from mrfviewer.results.layers import tissue_bounds
 from mrfviewer.results.loading import load_maps
 from mrfviewer.results.maps import Maps, save_results
-from mrfviewer.sequences.setting_names import DOSE_SETTINGS
 from mrfviewer.study.failures import fit_to_write
 from mrfviewer.study.outlines import region_files, regions_of
-from mrfviewer.study.table import Subject
+from mrfviewer.study.table import Subject, with_edits
 
 _CODE = "core", "sequences", "inference", "spatial", "io", "results", "mapping"
 
@@ -54,14 +53,17 @@ class Plan(FitSettings):
     reference: str | None = None
 
     def request_for(self, subject: Subject) -> Request:
-        edits = self.edits
-        for own in ({name: repr(value) for name, value in subject.settings.items()}, subject.edits):
-            edits = with_edits(edits, own)
+        edits = with_edits(self.edits, subject.own_edits)
         mask = ImageFile(path=subject.mask) if subject.mask else None
         return replace(Request(subject.exam(self.choices), mask, **self.part(FitSettings)), edits=edits)
 
     def reference_for(self, subject: Subject) -> str | None:
         return self.reference if subject.reference is None else subject.reference
+
+    @property
+    def settings(self) -> object:
+        """All that it gives each request, to compare."""
+        return self.part(FitSettings), self.choices
 
     def with_source_read(self) -> "Plan":
         return replace(self, source=self.source or Library().source(self))
@@ -73,12 +75,6 @@ class Plan(FitSettings):
         # A protocol's unset fields give way to the scan's, so being set is part of the value.
         source = self.source and self.source.identity, sorted(protocol.model_fields_set) if protocol else None
         return value_digest(source, self.part(Options), self.edits, self.choices, file_stamps(self.basis))
-
-
-def with_edits(edits: dict[str, str], others: dict[str, str]) -> dict[str, str]:
-    """A dose among the `others` takes the place of the first, in whichever unit that is."""
-    replaced = DOSE_SETTINGS if others.keys() & set(DOSE_SETTINGS) else ()
-    return {key: text for key, text in edits.items() if key not in replaced} | others
 
 
 @dataclass(frozen=True)
@@ -109,6 +105,7 @@ class Outcome:
     input_bytes: int = 0
     whole: tuple[Statistics, ...] = ()
     soundness: Soundness = field(default_factory=Soundness)
+    fit_digest: str = ""
 
     @property
     def error(self) -> str:
@@ -159,6 +156,14 @@ def remove_maps(subject: Subject, output: Path) -> None:
             emptied.rmdir()
 
 
+def named_for(maps: Maps, subject: Subject) -> Maps:
+    """By subject and day. A private exam's record does not name its files either."""
+    record = maps.record
+    if subject.private:
+        record = record.changed(source=subject.prefix, pre_contrast=record.pre_contrast and f"{subject.prefix}_pre")
+    return replace(maps, reference=replace(maps.reference, name=subject.prefix), record=record)
+
+
 def _process(subject: Subject, plan: Plan, progress: Progress) -> Outcome:
     if subject.problem:
         raise InputError(subject.problem)
@@ -186,7 +191,9 @@ def _process(subject: Subject, plan: Plan, progress: Progress) -> Outcome:
                 target.write_text(ledger.model_dump_json(), "utf-8")
     status: Literal["fitted", "kept"] = "fitted" if maps else "kept"
     whole = ledger.whole or ledger.statistics
-    return Outcome(subject, status, None, files, ledger.statistics, ledger.warnings, size, whole, ledger.soundness)
+    return Outcome(
+        subject, status, None, files, ledger.statistics, ledger.warnings, size, whole, ledger.soundness, ledger.fit
+    )
 
 
 def _ledger_file(subject: Subject, output: Path) -> Path:
@@ -243,11 +250,7 @@ def _saved(maps: Maps, subject: Subject, folder: Path) -> dict[str, int]:
     """The size of each file written. What a killed process had begun to write is removed."""
     for abandoned in folder.glob(".writing-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
-    named = replace(maps, reference=replace(maps.reference, name=subject.prefix))
-    if subject.private:
-        before = maps.record.pre_contrast and f"{subject.prefix}_pre"
-        named.record = maps.record.changed(source=subject.prefix, pre_contrast=before)
-    images = save_results([named], folder, owned=True)
+    images = save_results([named_for(maps, subject)], folder, owned=True)
     return {file.name: file.stat().st_size for image in images for file in (image, sidecar_of(image))}
 
 

@@ -84,6 +84,11 @@ class Subject:
         return "_".join(self.entities)
 
     @property
+    def own_edits(self) -> dict[str, str]:
+        """Its table's settings, and those that were typed for it."""
+        return with_edits({name: repr(value) for name, value in self.settings.items()}, self.edits)
+
+    @property
     def files(self) -> dict[str, Path]:
         """By the table's column."""
         files = {name: getattr(self, name) for name in _FILES}
@@ -148,6 +153,12 @@ def read_study(path: Path) -> Study:
     placed = with_entities([replace(each, table=path.absolute()) for each in subjects])
     unused = (index for index in range(len(table.header)) if index not in columns.values())
     return Study(placed, tuple(table.header[index] or f"column {index + 1} (no heading)" for index in unused))
+
+
+def with_edits(edits: dict[str, str], others: dict[str, str]) -> dict[str, str]:
+    """A dose among the `others` takes the place of the first, in whichever unit that is."""
+    replaced = DOSE_SETTINGS if others.keys() & set(DOSE_SETTINGS) else ()
+    return {key: text for key, text in edits.items() if key not in replaced} | others
 
 
 def with_entities(subjects: Sequence[Subject]) -> tuple[Subject, ...]:

@@ -126,7 +126,7 @@ class Wear:
         """Once all is quiet, what is on show belongs to the open case."""
         jobs, deadline = self.window.jobs, time.monotonic() + PATIENCE_S
         QTest.qWait(1)
-        while jobs.long.busy or jobs.quick.busy or QApplication.activeModalWidget():
+        while jobs.busy or QApplication.activeModalWidget():
             assert time.monotonic() < deadline, "the window hangs"
             QTest.qWait(2)
         controller, inspector = self.panel.controller, self.panel.inspector

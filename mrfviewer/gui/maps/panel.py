@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from PyQt6.QtCore import Qt, pyqtSignal
-from PyQt6.QtWidgets import QHBoxLayout, QScrollArea, QVBoxLayout, QWidget
+from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.gui.actions import Action
@@ -21,6 +21,7 @@ from mrfviewer.gui.maps.remedies import RemedyCommands
 from mrfviewer.gui.maps.scan_box import ScanBox
 from mrfviewer.gui.maps.toolbar import SliceBar, Toolbar
 from mrfviewer.gui.theme import label
+from mrfviewer.gui.widgets import scrolling
 from mrfviewer.mapping.exam import Exam
 from mrfviewer.mapping.library import named_protocol
 from mrfviewer.mapping.request import Request
@@ -67,9 +68,10 @@ class MapsPanel(QWidget):
         for layout in (middle, whole):
             layout.setContentsMargins(0, 0, 0, 0)
             layout.setSpacing(0)
-        whole.addWidget(_scrolling(sidebar, 240))
+        whole.addWidget(scrolling(sidebar, 240))
         whole.addLayout(middle, 1)
-        whole.addWidget(_scrolling(self.inspector, 300))
+        self._middle = middle
+        whole.addWidget(scrolling(self.inspector, 300))
         controller.status.connect(self.status)
         controller.maps_changed.connect(self._show_banner)
         controller.regions_changed.connect(self._show_banner)
@@ -77,6 +79,10 @@ class MapsPanel(QWidget):
 
     def open(self, paths: list[Path]) -> None:
         self.files.open(paths)
+
+    def add_bar(self, bar: QWidget) -> None:
+        """Above the toolbar."""
+        self._middle.insertWidget(0, bar)
 
     def open_demo(self) -> None:
         self.files.open_demo()
@@ -156,13 +162,3 @@ class MapsPanel(QWidget):
             lines.append(f"{volume.name} {series if volume.data.ndim > 3 else lone}")
         self.banner.setText("\n".join(dict.fromkeys(lines)))
         self.banner.setVisible(bool(lines))
-
-
-def _scrolling(widget: QWidget, width: int) -> QScrollArea:
-    area = QScrollArea()
-    area.setWidget(widget)
-    area.setWidgetResizable(True)
-    area.setFixedWidth(width)
-    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    return area

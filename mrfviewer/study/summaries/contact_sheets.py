@@ -56,8 +56,7 @@ def write_contact_sheets(outcomes: Sequence[Outcome], output: Path, progress: Pr
 
 
 def _state(outcome: Outcome) -> object:
-    written = [file.stat().st_mtime_ns for file in outcome.files[:1] if file.exists()]
-    return outcome.subject.label, outcome.subject.sides, written
+    return outcome.subject.label, outcome.subject.sides, outcome.fit_digest
 
 
 def _entries(outcomes: Sequence[Outcome], flags: dict[str, list[Flag]]) -> Iterator["Entry"]:

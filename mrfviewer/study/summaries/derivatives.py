@@ -17,7 +17,7 @@ from mrfviewer.study.stored_study import OUTLINES, STUDY_FILE
 from mrfviewer.study.subject import Outcome
 from mrfviewer.study.summaries.contact_sheets import CONTACT_SHEET, FURTHER_SHEETS, write_contact_sheets
 from mrfviewer.study.summaries.over_time import MEASURES, Quantity, courses, group_courses, regions_in, units_in
-from mrfviewer.study.summaries.quality import Flag, flags_of, tissue_bvf
+from mrfviewer.study.summaries.quality import Flag, doses_differ, flags_of, tissue_bvf
 from mrfviewer.study.table import Subject
 
 STATISTICS = "statistics.csv"
@@ -92,8 +92,9 @@ def _quality(outcome: Outcome, flags: Flags) -> tuple[object, ...]:
     return *_leading(outcome), *figures, _kinds(outcome, flags), message
 
 
-def _kinds(outcome: Outcome, flags: Flags) -> str:
-    return " ".join(dict.fromkeys(flag.kind for flag in flags.get(outcome.subject.prefix, ())))
+def _kinds(outcome: Outcome, flags: Flags, other_dose: bool = False) -> str:
+    kinds = [flag.kind for flag in flags.get(outcome.subject.prefix, ())]
+    return " ".join(dict.fromkeys(["dose", *kinds] if other_dose else kinds))
 
 
 def _quantities(outcomes: Sequence[Outcome]) -> Iterator[tuple[Quantity, str]]:
@@ -111,7 +112,11 @@ def _over_time(outcomes: Sequence[Outcome], flags: Flags) -> Iterator[tuple[obje
         for points in courses(outcomes, quantity).values():
             for outcome, figure, since_first in points:
                 about = *_leading(outcome), numbers.get(outcome.subject.day, nan), *quantity, unit
-                yield *about, *_cells(figure, since_first), _kinds(outcome, flags)
+                yield (
+                    *about,
+                    *_cells(figure, since_first),
+                    _kinds(outcome, flags, doses_differ(points[0].outcome, outcome)),
+                )
 
 
 def _by_group(outcomes: Sequence[Outcome]) -> Iterator[tuple[object, ...]]:

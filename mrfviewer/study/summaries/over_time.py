@@ -13,6 +13,9 @@ from mrfviewer.study.labels import days_in_order
 from mrfviewer.study.subject import Outcome
 
 WHOLE = "whole"
+# In place of a name: whichever region is each exam's reference.
+REFERENCE = ""
+SCALED_BY_DOSE = "BVf", "VSI", "StO2"
 Measure = Literal["median", "ratio_to_reference", "ratio_to_whole"]
 MEASURES: tuple[Measure, ...] = "ratio_to_reference", "ratio_to_whole", "median"
 
@@ -55,7 +58,9 @@ def figure_of(outcome: Outcome, quantity: Quantity) -> Figure:
 
 
 def _row(rows: Iterable[Statistics], region: str, parameter: str) -> Statistics | None:
-    found = (row for row in rows if row.parameter == parameter and row.region.lower() == region.lower())
+    found = (
+        row for row in rows if row.parameter == parameter and row.region.lower() == (region or row.reference).lower()
+    )
     return next((row for row in found if row.verdict != NOT_DETERMINED), None)
 
 
@@ -85,7 +90,7 @@ def safest_measure(outcomes: Sequence[Outcome], region: str, parameter: str) -> 
     scales_with_scan = any(_scales_with_scan(each) for each in outcomes)
     if counts[0] and counts[0] >= counts[1]:
         return "ratio_to_reference"
-    return "ratio_to_whole" if counts[1] and scales_with_scan and parameter in ("BVf", "VSI") else "median"
+    return "ratio_to_whole" if counts[1] and scales_with_scan and parameter in SCALED_BY_DOSE else "median"
 
 
 def _scales_with_scan(outcome: Outcome) -> bool:

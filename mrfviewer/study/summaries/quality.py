@@ -44,6 +44,12 @@ def tissue_bvf(outcome: Outcome) -> float:
     return next((row.median for row in outcome.whole if row.parameter == "BVf"), nan)
 
 
+def doses_differ(earlier: Outcome, later: Outcome) -> bool:
+    """Whether the reference region's BVf, or else all tissue's, is further apart on two days than tissue explains."""
+    factors = (level(later) / level(earlier) for level in (_reference_bvf, tissue_bvf) if level(earlier) > 0)
+    return abs(log(next((factor for factor in factors if factor > 0), 1))) > log(_DOSE_FACTOR)
+
+
 def _reference_bvf(outcome: Outcome) -> float:
     rows = (row for row in outcome.statistics if row.parameter == "BVf" and row.region == row.reference)
     return next((row.median for row in rows), nan)

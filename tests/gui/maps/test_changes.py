@@ -78,9 +78,8 @@ def test_a_study_that_the_command_finished_is_not_fitted_again(cli, user, decay,
     )
     study = user.window.show_workspace("Study")
     user.drop(table)
-    QTest.mouseClick(study.buttons["run"], Qt.MouseButton.LeftButton)
-    user.settle()
-    assert [outcome.status for outcome in study.outcomes.values()] == ["kept"]
+    user.choose("Fit all")
+    assert [outcome.status for outcome in study.controller.outcomes.values()] == ["kept"]
 
 
 def test_a_study_keeps_its_own_protocol_after_another_study(cli, user, decay):
@@ -93,11 +92,11 @@ def test_a_study_keeps_its_own_protocol_after_another_study(cli, user, decay):
     assert cli("batch", finished, "--protocol", protocol, "-o", decay.parent / "out")[0] == 0
     study = user.window.show_workspace("Study")
     user.drop(new, other)
-    assert study.plan.fingerprints == other
+    assert study.controller.study.plan.fingerprints == other
     user.drop(finished)
-    assert study.plan.fingerprints == protocol
+    assert study.controller.study.plan.fingerprints == protocol
     user.drop(finished, other)
-    assert study.plan.fingerprints == other
+    assert study.controller.study.plan.fingerprints == other
 
 
 def test_a_refused_protocol_leaves_the_maps_as_they_were(fitted, tmp_path):

@@ -183,13 +183,13 @@ def test_a_study_is_fitted_and_stepped_through(user, decay):
     user.drop(table, decay.with_name("Doe_Jane.toml"))
     QTest.mouseClick(study.buttons["run"], LEFT)
     user.settle()
-    assert [study.table.item(row, 3).text() for row in range(3)] == ["fitted", "fitted", "failed"]
-    assert not study.sheet.pixmap().isNull()
-    study.table.selectRow(0)
-    QTest.keyClick(study.table, Qt.Key.Key_Return)
+    assert [outcome.status for outcome in study.controller.results] == ["fitted", "fitted", "failed"]
+    study.tabs.setCurrentIndex(list(study.views).index("Contact sheets"))
+    assert not study.sheets.picture.pixmap().isNull()
+    QTest.keyClick(study.grid, Qt.Key.Key_Return)
     user.settle()
     first = user.opened
     user.press("3")
     user.press("]")
-    assert user.opened is not first and study.table.currentRow() == 1
+    assert user.opened is not first and study.grid.currentIndex().row() == 1
     assert user.controller.view.layout == "lightbox" and user.opened.exams[0].finished

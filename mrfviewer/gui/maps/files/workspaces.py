@@ -16,20 +16,25 @@ from mrfviewer.gui.maps.files.recovery import Recovery
 from mrfviewer.gui.maps.questions import answer, voxel_size
 from mrfviewer.io.images.answers import remember
 from mrfviewer.mapping.library import Unanswered
-from mrfviewer.mapping.request import ImageFile, Request
+from mrfviewer.mapping.request import ImageFile
+from mrfviewer.study.sources import Source, names_a_study, study_among
 from mrfviewer.workspace.demo import demo_folder, demo_scans
 from mrfviewer.workspace.joining import FurtherQuestion
 from mrfviewer.workspace.opened import OpenWorkspace
-from mrfviewer.workspace.opening import open_files, open_or_add, open_stored, with_regions
+from mrfviewer.workspace.opening import open_files, open_or_add, open_stored
 from mrfviewer.workspace.sorting import Answers
 from mrfviewer.workspace.stored import SUFFIX, Workspace, load_workspace, relocated, save_workspace
 
 Question = Unanswered | FurtherQuestion
-Opening = Callable[[Answers, Progress], OpenWorkspace]
+Opening = Callable[[Answers, Progress], OpenWorkspace | Source]
 
 
 class WorkspaceFiles(QObject):
     title_changed = pyqtSignal(str, bool)
+    # What was to be opened is a study: its files, or the `Source` that was found in its folder.
+    study_found = pyqtSignal(object)
+    # The open case is about to be closed.
+    leaving = pyqtSignal()
 
     def __init__(self, controller: Controller, parent: QWidget) -> None:
         super().__init__(parent)
@@ -37,6 +42,7 @@ class WorkspaceFiles(QObject):
         self._parent = parent
         self.path: Path | None = None
         self.unsaved = False
+        self._title = ""
         self._recovery = Recovery(controller)
         controller.worked.connect(lambda: self._mark(unsaved=True))
 
@@ -45,12 +51,17 @@ class WorkspaceFiles(QObject):
         if workspaces := [path for path in paths if path.suffix.lower() == SUFFIX]:
             self.open_workspace(workspaces[0])
             return
+        if not add and names_a_study(paths):
+            self.study_found.emit(paths)
+            return
         library = self.controller.library
         current = self.controller.opened
         joining = add if add is not None else current and not current.workspace.is_demo
         base = current.snapshot() if current and joining else None
 
-        def opening(answers: Answers, progress: Progress) -> OpenWorkspace:
+        def opening(answers: Answers, progress: Progress) -> OpenWorkspace | Source:
+            if not (add or answers.choices) and (source := study_among(paths, progress)):
+                return source
             if not (current and base):
                 return open_files(paths, Workspace(), library, answers)
             if add:
@@ -63,15 +74,19 @@ class WorkspaceFiles(QObject):
         library = self.controller.library
         self._begin(lambda answers, progress: open_files(demo_scans(progress), Workspace(), library, answers))
 
-    def open_subject(self, request: Callable[[], Request], regions: Path | None, then: Callable[[], None]) -> None:
-        """Another subject, looked at as this one is."""
-        view = self.controller.view.model_copy(deep=True)
+    def open_subject(self, opening: Callable[[], OpenWorkspace], title: str, then: Callable[[], None]) -> None:
+        """An exam of the open study."""
 
-        def opening(answers: Answers, progress: Progress) -> OpenWorkspace:
-            opened = OpenWorkspace(Workspace(requests=[request()], view=view), self.controller.library)
-            return with_regions(opened, [regions] if regions else [])
+        def named() -> None:
+            self._title = title
+            self._mark(unsaved=False)
+            then()
 
-        self._begin(opening, then=then)
+        self._begin(lambda answers, progress: opening(), then=named)
+
+    def mark_saved(self) -> None:
+        """The study has taken the work."""
+        self._mark(unsaved=False)
 
     def set_voxel_size(self) -> None:
         """For the images on the reference's grid. The answer is remembered with their files."""
@@ -132,15 +147,19 @@ class WorkspaceFiles(QObject):
         given = answers or Answers()
         interrupted = interrupted or bool(controller.fitting)
 
-        def work(progress: Progress) -> OpenWorkspace | Question:
+        def work(progress: Progress) -> OpenWorkspace | Source | Question:
             progress("Opening", 0)
             try:
                 return opening(given, progress)
             except (Unanswered, FurtherQuestion) as question:
                 return question
 
-        def arrived(outcome: OpenWorkspace | Question) -> None:
-            if isinstance(outcome, Question):
+        def arrived(outcome: OpenWorkspace | Source | Question) -> None:
+            if isinstance(outcome, Source):
+                self.study_found.emit(outcome)
+                if interrupted:
+                    controller.fit()
+            elif isinstance(outcome, Question):
                 if answer(self._parent, outcome, given):
                     self._begin(opening, path, recent, then, given, interrupted)
                 elif interrupted:
@@ -153,6 +172,7 @@ class WorkspaceFiles(QObject):
                 outcome.continues = None
                 outcome.take_work_over()
                 self.path = path
+                self._title = ""
                 add_recent(recent or [])
                 controller.show(outcome)
                 self._mark(unsaved=False)
@@ -190,6 +210,7 @@ class WorkspaceFiles(QObject):
         return True
 
     def may_drop(self) -> bool:
+        self.leaving.emit()
         if not self.unsaved:
             return True
         question = "This case has unsaved regions, pins or settings. Save them?"
@@ -225,4 +246,4 @@ class WorkspaceFiles(QObject):
         else:
             self._recovery.discard()
         if opened := self.controller.opened:
-            self.title_changed.emit(self.path.name if self.path else opened.reference.name, unsaved)
+            self.title_changed.emit(self.path.name if self.path else self._title or opened.reference.name, unsaved)

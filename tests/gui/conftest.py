@@ -59,9 +59,7 @@ class User:
 
     def settle(self):
         jobs = self.window.jobs
-        self.qtbot.waitUntil(
-            lambda: not (jobs.long.busy or jobs.quick.busy or QApplication.activeModalWidget()), timeout=300_000
-        )
+        self.qtbot.waitUntil(lambda: not (jobs.busy or QApplication.activeModalWidget()), timeout=300_000)
         self.canvas.repaint()
 
     def drop(self, *paths, wait=True):

@@ -1,0 +1,1 @@
+"""The Study workspace: what changed, and in whom."""

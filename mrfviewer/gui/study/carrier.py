@@ -1,0 +1,84 @@
+"""Carrying one exam's regions to its subject's other days, which only ever happens on request."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from PyQt6.QtWidgets import QWidget
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.progress import Progress
+from mrfviewer.gui.dialogs import Answer, ask
+from mrfviewer.gui.study.controller import StudyController
+from mrfviewer.study.labels import day_name
+from mrfviewer.study.subject import process
+
+if TYPE_CHECKING:
+    from mrfviewer.study.carrying import Carried
+    from mrfviewer.study.opened import OpenStudy
+
+CARRY = "Carry the regions to the other days"
+CARRY_TIP = "Registers the days, and lays this day's regions on each. Then edit them there, since a lesion grows."
+
+
+class Carrier:
+    def __init__(self, controller: StudyController, parent: QWidget) -> None:
+        self._controller = controller
+        self._parent = parent
+
+    def can_carry(self, key: str) -> bool:
+        study = self._controller.study
+        subject = study.subjects.get(key) if study else None
+        return bool(subject and (subject.regions or subject.outlines) and self._other_days(key))
+
+    def carry(self, key: str) -> None:
+        controller = self._controller
+        controller.changing.emit()
+        study = controller.study
+        if not (study and self.can_carry(key)):
+            controller.status.emit("Draw a region first, in an exam whose subject has other days.")
+            return
+        others = self._other_days(key)
+        if outlined := [each for each in others if study.subjects[each].regions or study.subjects[each].outlines]:
+            days = ", ".join(day_name(study.subjects[each].day) for each in outlined)
+            question = f"There are regions already on: {days}. Replace them?\n\nNo carries only to days that have none."
+            chosen = ask(self._parent, question, Answer.Yes | Answer.No | Answer.Cancel)
+            if chosen not in (Answer.Yes, Answer.No):
+                return
+            others = [each for each in others if chosen == Answer.Yes or each not in outlined]
+        source = study.subjects[key]
+        targets = {each: controller.outcomes[each] for each in others}
+        plan = study.plan
+
+        def work(progress: Progress) -> Any:
+            from mrfviewer.study.carrying import carry
+
+            # Its own outcome may still be on its way, after the last stroke.
+            outcome = process(source, plan.with_source_read(), progress)
+            if outcome.failure:
+                raise outcome.failure
+            return list(carry(outcome, targets, plan, progress))
+
+        controller.jobs.long.submit("carry", work, partial(self._save, study, source.day))
+
+    def _other_days(self, key: str) -> list[str]:
+        study = self._controller.study
+        assert study
+        outcomes = self._controller.outcomes
+        days = study.days_of(study.subjects[key].name)
+        return [each for each in days if each != key and each in outcomes and outcomes[each].files]
+
+    def _save(self, study: "OpenStudy", day: str, results: "list[tuple[str, Carried | InputError]]") -> None:
+        controller = self._controller
+        if study is not controller.study:
+            return
+        carried = {key: result for key, result in results if not isinstance(result, InputError)}
+
+        def save(study: "OpenStudy") -> None:
+            for key, (regions, on, reference) in carried.items():
+                study.save_outlines(key, regions, on, reference, carried_from=day)
+
+        if carried and controller.change(save, redone=tuple(carried)):
+            days = ", ".join(day_name(study.subjects[key].day) for key in carried)
+            controller.status.emit(f"Carried to {days}. Open each and check its regions, since a lesion grows.")
+        if failures := [str(result) for _, result in results if isinstance(result, InputError)]:
+            controller.jobs.long.failed.emit(" ".join([*failures, "No region was carried there."]))

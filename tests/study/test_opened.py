@@ -1,0 +1,118 @@
+"""A study's file, and finding it again."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.io.volumes import load_volume
+from mrfviewer.regions.labels import Regions
+from mrfviewer.study.opened import open_study
+
+
+@pytest.fixture(autouse=True)
+def _own_state(monkeypatch, tmp_path):
+    monkeypatch.setenv("MRFVIEWER_STATE", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def scans(tmp_path):
+    return write_scans(tmp_path / "scans", seed=0)
+
+
+def write_scans(folder, seed, exams=("Doe/day1", "Doe/day2", "Roe/day1")):
+    import nibabel as nib
+
+    random = np.random.default_rng(seed)
+    for exam in exams:
+        (folder / exam).mkdir(parents=True, exist_ok=True)
+        for half in ("pre", "post"):
+            nib.save(nib.Nifti1Image(random.random((4, 4, 1, 8), np.float32), np.eye(4)), folder / exam / f"{half}.nii")
+    return folder
+
+
+def outlined(study, index=0, names=("tumour", "other side"), reference="other side"):
+    key = list(study.subjects)[index]
+    labels = np.resize(np.arange(1, len(names) + 1, dtype=np.uint8), (4, 4, 1))
+    study.save_outlines(
+        key, Regions(labels, dict(enumerate(names, 1))), load_volume(study.subjects[key].series), reference
+    )
+    return study
+
+
+def state(study):
+    return [(each.label, bool(each.regions), study.plan.reference_for(each)) for each in study.subjects.values()]
+
+
+def test_the_first_reference_is_the_studys_and_another_is_the_exams_own(scans):
+    study = outlined(open_study([scans]))
+    outlined(study, 1, ("tumour", "cortex"), "cortex")
+    outlined(study, 2, ("tumour",), "")
+    assert [each[2] for each in state(open_study([scans]))] == ["other side", "cortex", ""]
+
+
+def test_labels_stay_as_exams_come_and_go(scans):
+    study = outlined(open_study([scans]), 2)
+    study.correct(study.days_of("S01"), name="treated 1", group="F98")
+    shutil.rmtree(scans / "Roe")
+    write_scans(scans, 1, ("Abe/day1", "Doe/day3"))
+    subjects = open_study([scans]).subjects.values()
+    assert [(each.name, each.group, each.regions) for each in subjects] == [
+        ("S01", "", None),
+        *[("treated 1", "F98", None)] * 3,
+    ]
+
+
+def test_an_exam_that_is_refiled_keeps_its_outlines(scans):
+    before = state(outlined(open_study([scans]), 2))
+    (scans / "Roe").rename(scans / "Zoe")
+    assert state(open_study([scans])) == before
+
+
+def test_outlines_on_a_replaced_scan_are_doubted(scans):
+    outlined(open_study([scans]))
+    write_scans(scans, 1, ["Doe/day1"])
+    study = open_study([scans])
+    assert list(map(study.has_stale_outlines, study.subjects)) == [True, False, False]
+
+
+def test_a_study_and_its_scans_move_apart(scans, tmp_path):
+    scans.chmod(0o555)
+    study = outlined(open_study([scans])).moved_to(tmp_path / "kept")
+    scans.chmod(0o755)
+    assert b"scans" not in (study.home / "study.mrfs").read_bytes()
+    home = study.home.rename(tmp_path / "kept elsewhere")
+    assert state(open_study([home / "study.mrfs"])) == state(study)
+    moved = scans.rename(tmp_path / "archive")
+    with pytest.raises(InputError, match="together with their folder"):
+        open_study([home])
+    assert state(open_study([home, moved])) == state(study)
+
+
+def test_another_study_of_the_same_layout_gets_no_outlines(cli, scans, tmp_path):
+    scans.chmod(0o555)
+    home = outlined(open_study([scans])).home
+    scans.chmod(0o755)
+    shutil.rmtree(scans)
+    write_scans(scans, seed=1)
+    assert not any(each.regions for each in open_study([scans]).subjects.values())
+    assert "outlines of another study" in cli("batch", scans, "-o", home)[2]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda text: text[:40], "cannot be read as a study"),
+        (lambda text: json.dumps(json.loads(text) | {"format_version": 2}), "newer mrfviewer"),
+        (lambda text: text.replace('"file": "', '"file": "../'), "drawn.file"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_left_alone(scans, damage, cause):
+    file = outlined(open_study([scans])).home / "study.mrfs"
+    assert json.loads(file.read_text())["format_version"] == 1
+    file.write_text(text := damage(file.read_text()))
+    with pytest.raises(InputError, match=cause):
+        open_study([scans])
+    assert file.read_text() == text
