@@ -43,6 +43,7 @@ OPTIONS = {
         "--scale",
     ),
     "noise": declare(float | None, None, "The noise SD. [default: measured]", min=1e-30, metavar="SD"),
+    "fluid": declare(bool, False, "Map the share of fluid, and T1 and T2 of the rest.", "--fluid"),
     "reference_bvf": declare(
         float | None, None, "Set the dose so that the reference region has this BVf.", metavar="%"
     ),

@@ -37,6 +37,7 @@ PARAMETERS = {
         Parameter("T1", "ms", "T1", "crameri:lipari", (0, 3000), logarithmic=True),
         Parameter("T2", "ms", "T2", "crameri:navia", (0, 300), logarithmic=True),
         Parameter("T2star", "ms", "T2*", "crameri:navia", (0, 100), logarithmic=True),
+        Parameter("Fluid", "%", "Fluid share", "crameri:devon", (0, 100), logarithmic=True),
         Parameter("R2prime", "1/s", "Reversible decay, R2′", "magma", (0, 15)),
         Parameter("PD", "a.u.", "Proton density", "gray"),
         Parameter("ADC", "µm²/s", "Diffusion", "cividis", (0, 2000), logarithmic=True, usual_range=(100, 4000)),

@@ -15,13 +15,15 @@ class Options:
     """A field added here is part of every request, case, workspace, study and command line.
 
     `free_scale` says whether each voxel's signal has an unknown size. `noise` is an SD in place of the measured one.
-    `reference_bvf` is the BVf (%) of a reference region, by which the contrast dose is set.
+    `reference_bvf` is the BVf (%) of a reference region, by which the contrast dose is set. With `fluid`, each
+    voxel may hold fluid beside its tissue.
     """
 
     method: str = "gllim"
     free_scale: bool | None = None
     noise: float | None = None
     reference_bvf: float | None = None
+    fluid: bool = False
     remedies: Remedies = field(default_factory=Remedies)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,6 @@
 """The protocol that a case is fitted under: its source's, completed from the scans and checked against them."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -16,22 +16,17 @@ from mrfviewer.mapping.header_protocol import (
     header_protocol,
     header_schedules,
 )
-from mrfviewer.mapping.inversion_efficiency import measured_efficiency
+from mrfviewer.mapping.pulses.measured import MeasuredPulses
 from mrfviewer.mapping.signals.pair_headers import check_one_subject
 from mrfviewer.sequences.gesfidse import Gesfidse
-from mrfviewer.sequences.inversion_recovery import InversionRecovery
 from mrfviewer.sequences.protocol import Protocol
 from mrfviewer.sequences.setting_names import DOSE_SETTINGS, STANDS_FOR
 
 # A setting is "variable" where a map or a range of its parameter takes its place.
-Origin = Literal["scan", "given", "assumed", "variable"]
+Origin = Literal["scan", "given", "assumed", "measured", "variable"]
 _FULL_RECOVERY = Note(
     "The headers give no time between inversions, so recovery is taken as complete. "
     "A Look-Locker or MOLLI readout then gives an apparent T1, which is too short."
-)
-_IDEAL_PULSES = Note(
-    "T2 is fitted as an exponential. In a train of several echoes, stimulated echoes make it up to a third too long, "
-    "which the intervals do not allow for."
 )
 
 
@@ -42,6 +37,13 @@ class ProtocolInForce(NamedTuple):
     origins: dict[str, Origin]
     notes: list[Note]
 
+    def with_pulses(self, pulses: MeasuredPulses | None) -> "ProtocolInForce":
+        if not (pulses and self.protocol):
+            return self
+        measured = pulses.found.settings
+        origins = self.origins | dict.fromkeys(measured, cast(Origin, "measured"))
+        return ProtocolInForce(self.protocol.changed(**measured), origins, [*self.notes, *pulses.notes])
+
 
 def protocol_in_force(case: Case) -> ProtocolInForce:
     exam = case.exam.fingerprinted
@@ -51,24 +53,19 @@ def protocol_in_force(case: Case) -> ProtocolInForce:
     elif not (source := case.source or header_protocol(exam.main)) or (source.ratio and case.free_scale is not False):
         raise _not_alone(exam.main, has_source=bool(source))
     protocol = _starting_protocol(case)
+    if case.fluid:
+        protocol = _with_fluid(protocol, case)
     found = _completed(protocol, case) if protocol else ProtocolInForce(None, {}, [])
     _check_length(case, found.protocol, lengths[0])
-    return found if case.source and not case.source.adjustable else _with_measured_inversion(found, exam.main)
+    return found
 
 
-def _with_measured_inversion(found: ProtocolInForce, series: Volume) -> ProtocolInForce:
-    """For an inversion recovery whose times the headers state, unless its efficiency is given."""
-    protocol, origins, notes = found
-    is_open = origins.get("inversion_efficiency") == "assumed" and "inversion_ms" in series.varying
-    if not (
-        isinstance(protocol, InversionRecovery) and is_open and (efficiency := measured_efficiency(series, protocol))
-    ):
-        return found
-    note = Note(
-        f"The inversion's efficiency, {efficiency:g}, is measured once for the scan. Intervals take it as exact."
-    )
-    measured = protocol.changed(inversion_efficiency=efficiency)
-    return ProtocolInForce(measured, origins | {"inversion_efficiency": "scan"}, [*notes, note])
+def _with_fluid(protocol: Protocol | None, case: Case) -> Protocol:
+    source = case.source or protocol
+    assert source
+    if not (protocol and (source.adjustable or "Fluid" in protocol.priors)):
+        raise InputError(f"The {source.kind} holds no fluid. To separate it, give a protocol.")
+    return protocol.with_fluid() if source.adjustable else protocol
 
 
 def _not_alone(series: Volume, has_source: bool) -> InputError:
@@ -148,10 +145,11 @@ def _completed(protocol: Protocol, case: Case) -> ProtocolInForce:
     given = own if source.adjustable else own - _left_at_default(protocol)
     # The dose by weight is never assumed, and it gives the dose in ppm.
     given = given | {"iron_mg_per_kg", *(DOSE_SETTINGS if getattr(protocol, "iron_mg_per_kg", None) else ())}
+    idle = {key for key in ("r1_over_r2", "fluid_t1_ms", "fluid_t2_ms") if key not in protocol.settings_in_play}
     origins: dict[str, Origin] = {
         key: "scan" if key in from_scan else "given" if key in given else "assumed"
         for key in type(protocol).model_fields
-        if key not in ("sequence", "ranges")
+        if key not in ("sequence", "ranges", *idle)
     }
     origins |= {key: "variable" for key in origins if STANDS_FOR.get(key) in (*case.given, *protocol.priors)}
     notes = [
@@ -159,8 +157,6 @@ def _completed(protocol: Protocol, case: Case) -> ProtocolInForce:
     ]
     if "inversion_ms" in stated and "tr_ms" not in own and not has_tr_between_inversions(case.exam.main):
         notes.append(_FULL_RECOVERY)
-    if protocol.sequence == "spin_echo" and not case.exam.main.simulated:
-        notes.append(_IDEAL_PULSES)
     return ProtocolInForce(protocol.completed(), origins, notes)
 
 

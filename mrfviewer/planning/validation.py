@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import nan
 from time import perf_counter
 
@@ -14,7 +15,7 @@ from mrfviewer.inference.samplers.importance import Draws
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fitting.fit import Fit
 from mrfviewer.mapping.fitting.posteriors import Posteriors
-from mrfviewer.mapping.fitting.refinement import likelihood_of, simulator
+from mrfviewer.mapping.fitting.refinement import exclusion, likelihood_of, simulator
 from mrfviewer.mapping.fitting.rivals import make_rival
 from mrfviewer.mapping.methods import METHODS
 from mrfviewer.mapping.models.model import LEVELS, Model
@@ -112,7 +113,13 @@ def exact_summaries(posteriors: Posteriors, progress: Progress = silent, **setti
         return np.vstack([*draws.moments(values), draws.quantiles(values, LEVELS)])
 
     tables = exact_posteriors(
-        likelihood_of(rows, model), simulator(model), model.size, summarise, progress=progress, **settings
+        likelihood_of(rows, model),
+        simulator(model),
+        model.size,
+        summarise,
+        progress=progress,
+        exclusion=partial(exclusion, model),
+        **settings,
     )
     estimates, misfit = posteriors.estimator.estimate(rows, model)
     for table, exact in zip(estimates, tables.swapaxes(0, 1), strict=False):

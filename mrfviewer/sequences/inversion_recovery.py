@@ -14,7 +14,7 @@ from mrfviewer.sequences.protocol import (
     Schedule,
     Tissues,
 )
-from mrfviewer.sequences.relaxometry import Relaxometry
+from mrfviewer.sequences.relaxometry import FLUID_BOUNDS, Relaxometry
 
 
 class InversionRecovery(Relaxometry):
@@ -22,7 +22,7 @@ class InversionRecovery(Relaxometry):
 
     title: ClassVar = "Inversion recovery"
     default_ranges: ClassVar = {"T1": T1_RANGE_MS}
-    bounds: ClassVar = {"T1": TIME_BOUNDS_MS}
+    bounds: ClassVar = {"T1": TIME_BOUNDS_MS} | FLUID_BOUNDS
 
     sequence: str = "inversion_recovery"
     # Empty until a scan's headers supply them.
@@ -34,6 +34,14 @@ class InversionRecovery(Relaxometry):
     @property
     def sample_count(self) -> int:
         return len(self.inversion_ms)
+
+    @property
+    def settings_in_play(self) -> set[str]:
+        return super().settings_in_play | {"inversion_efficiency"}
+
+    def shows_pulses(self, tissues: Tissues) -> np.ndarray:
+        """Where Mz has not recovered by the next inversion, an imperfect readout passes for the inversion's fault."""
+        return tissues["T1"] < min(self.tr_ms or [np.inf]) / 2
 
     def tissue_signals(self, values: Tissues, progress: Progress) -> np.ndarray:
         """Signed Mz (M, D), float32. With a TR, each readout is taken to saturate Mz."""

@@ -53,6 +53,17 @@ class Protocol(BaseModel):
         return self.default_ranges | self.ranges
 
     @property
+    def keeps_t2_below_t1(self) -> bool:
+        """Whether the prior does, as all matter does. Ranges that leave next to no room for that are taken as meant."""
+        priors = self.priors
+        return "T1" in priors and "T2" in priors and np.sqrt(np.prod(priors["T2"])) < np.sqrt(np.prod(priors["T1"])) * 2
+
+    @property
+    def settings_in_play(self) -> set[str]:
+        """Those of the settings that a scan can measure on which its signal depends."""
+        return set()
+
+    @property
     def sample_count(self) -> int:
         raise NotImplementedError
 
@@ -62,6 +73,14 @@ class Protocol(BaseModel):
 
     def prepare(self, progress: Progress) -> None:
         """Do now, with progress, the slow work that the first simulation would do."""
+
+    def shows_pulses(self, tissues: Tissues) -> np.ndarray:
+        """Which of these tissues' signals are the better witnesses of those settings."""
+        return np.ones(len(next(iter(tissues.values()))), bool)
+
+    def with_fluid(self) -> Self:
+        """With the share of fluid as one more parameter."""
+        raise InputError(f"{self.sequence} measures neither T1 nor T2, so it cannot tell fluid from tissue.")
 
     def completed(self) -> Self:
         """With the settings that nobody gave worked out from the others, where they can be."""

@@ -22,7 +22,7 @@ class SpinEchoEpi(Train):
     def tissue_signals(self, values: Tissues, progress: Progress) -> np.ndarray:
         """The echoes' magnitudes (M, D), float32."""
         count = len(values["T1"])
-        b1 = values.get("B1", np.full(count, self.b1))
+        b1 = self.b1_of(values)
         tissues = np.array([-1 / values["T1"], -1 / values["T2"], b1], np.float32)
         frames = np.array([self.per_sample(name) for name in self.schedules], np.float32).T
         signals = np.empty((count, len(frames)), np.float32)

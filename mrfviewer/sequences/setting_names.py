@@ -35,7 +35,7 @@ SETTING_NAMES = {
     "inversion_ms": SettingName("Inversion time", "ms", "From the inversion to the first pulse, or to each image."),
     "inversion_efficiency": SettingName("Inversion", "×", "How complete the inversion is; 1 is perfect. It scales T1."),
     "slice_delay_ms": SettingName("Slice delay", "ms", "How much later after the inversion each next slice is read."),
-    "b1": SettingName("B1", "×", "Real over nominal flip angle. To estimate it, give B1 a range under Advanced."),
+    "b1": SettingName("B1", "×", "Real over nominal flip angle. It is measured from the scan unless you give it."),
     "off_resonance_hz": SettingName("Off-resonance", "Hz", "The frequency offset, unless df is given a range."),
     "flip_deg": SettingName("Flip angles", "°", "One for each pulse.", True),
     "refocus_deg": SettingName("Refocusing", "°", "The refocusing flip angle in each frame.", True),
@@ -43,7 +43,11 @@ SETTING_NAMES = {
     "te_ms": SettingName("TE", "ms", "Echo time: one, or one for each pulse.", True),
     "rf_phase_deg": SettingName("RF phase", "°", "The phase of each pulse.", True),
     "receiver_phase_deg": SettingName("Receiver phase", "°", "Where it differs from the pulses' phase.", True),
-    "slice_profile": SettingName("Slice profile", "×", "The relative flip angle in equal layers of the slice.", True),
+    "slice_profile": SettingName("Slice profile", "×", "The relative flip angle in layers of the slice.", True),
+    "slice_weights": SettingName("Layer weights", "×", "How thick each of those layers is; equal if empty.", True),
+    "r1_over_r2": SettingName("T2 / T1", "×", "Sets the T1 with which stimulated echoes decay.", True),
+    "fluid_t1_ms": SettingName("Fluid T1", "ms", "The T1 of the fluid that is separated.", True),
+    "fluid_t2_ms": SettingName("Fluid T2", "ms", "The T2 of the fluid that is separated.", True),
 }
 DOSE_SETTINGS = "contrast_ppm", "iron_mg_per_kg"
 # The settings that hold one value of a parameter for the whole scan.

@@ -43,11 +43,28 @@ def draw_prior(protocol: Protocol, count: int, seed: int = 0) -> dict[str, np.nd
     """`count` values of each estimated parameter, from a scrambled Sobol sequence."""
     from scipy.stats import qmc  # Slow to import, and not needed once a model is cached.
 
-    points = qmc.Sobol(len(protocol.priors), rng=seed).random_base2((count - 1).bit_length())[:count]
+    doublings = (count - 1).bit_length()
+    while True:
+        values = at_ranks(protocol, qmc.Sobol(len(protocol.priors), rng=seed).random_base2(doublings))
+        kept = np.flatnonzero(is_possible(protocol, values))[:count]
+        if len(kept) == count:
+            return {name: column[kept] for name, column in values.items()}
+        doublings += 1
+
+
+def at_ranks(protocol: Protocol, ranks: np.ndarray) -> dict[str, np.ndarray]:
+    """The values at `ranks` (M, L), from 0 to 1, in each parameter's own range."""
     return {
-        name: _at_ranks(ranks, *ends, describe(name).logarithmic)
-        for (name, ends), ranks in zip(protocol.priors.items(), points.T, strict=True)
+        name: _at_ranks(column, *ends, describe(name).logarithmic)
+        for (name, ends), column in zip(protocol.priors.items(), ranks.T, strict=True)
     }
+
+
+def is_possible(protocol: Protocol, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Which of some values within their ranges the prior allows."""
+    if protocol.keeps_t2_below_t1:
+        return values["T2"] < values["T1"]
+    return np.ones(next(iter(values.values())).shape, bool)
 
 
 def _at_ranks(ranks: np.ndarray, low: float, high: float, logarithmic: bool) -> np.ndarray:

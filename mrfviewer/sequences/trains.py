@@ -16,13 +16,12 @@ from mrfviewer.sequences.protocol import (
     Schedule,
     Tissues,
 )
-from mrfviewer.sequences.relaxometry import Relaxometry
+from mrfviewer.sequences.relaxometry import B1_BOUNDS, FLUID_BOUNDS, SliceSelective
 
 if TYPE_CHECKING:
     from mrfviewer.sequences.simulators.events import Events
 
 Flip = Annotated[float, Field(ge=-360, le=360)]
-B1_BOUNDS = 0.0, 3.0
 DF_BOUNDS_HZ = -5000.0, 5000.0
 MAX_REPEATS = 1_000_000
 # The settings that a plain train, played once, does without. They need version 2 of a protocol's file.
@@ -40,17 +39,14 @@ EVENT_SETTINGS = (
 )
 
 
-class Train(Relaxometry):
-    """`b1` scales every flip angle, unless B1 is estimated."""
-
+class Train(SliceSelective):
     default_ranges: ClassVar = {"T1": T1_RANGE_MS, "T2": T2_RANGE_MS}
-    bounds: ClassVar = {"T1": TIME_BOUNDS_MS, "T2": TIME_BOUNDS_MS, "B1": B1_BOUNDS}
+    bounds: ClassVar = {"T1": TIME_BOUNDS_MS, "T2": TIME_BOUNDS_MS, "B1": B1_BOUNDS} | FLUID_BOUNDS
     schedules: ClassVar[tuple[str, ...]] = ("flip_deg", "tr_ms", "te_ms")
 
     flip_deg: Schedule[Flip]
     tr_ms: Schedule[Milliseconds]
     te_ms: Schedule[Milliseconds]
-    b1: float = Field(1.0, gt=0, le=B1_BOUNDS[1])
 
     @property
     def pulse_count(self) -> int:
@@ -99,8 +95,6 @@ class GradientEchoTrain(Train):
     inversion_ms: Milliseconds | None = None
     inversion_efficiency: float = Field(1.0, ge=0, le=1)
     slice_delay_ms: float = Field(0.0, ge=-1e4, le=1e4)
-    # The relative flip angle in each of some equally thick layers of the slice.
-    slice_profile: tuple[Annotated[float, Field(ge=-2, le=2)], ...] = Field((1.0,), min_length=1, max_length=256)
     off_resonance_hz: float = Field(0.0, ge=DF_BOUNDS_HZ[0], le=DF_BOUNDS_HZ[1])
     # What the inversion pulse loses by its shape, beside `inversion_efficiency`: the share of Mz that it inverts
     # as designed, and how long it keeps the magnetisation in the transverse plane, where T2 acts on it.
@@ -141,7 +135,8 @@ class GradientEchoTrain(Train):
 
         count = len(values["T1"])
         fixed = {"B1": np.full(count, self.b1), "df": np.full(count, self.off_resonance_hz)}
-        return simulate_train(self.events(), self.slice_profile, self.spoiled, fixed | values, progress)
+        profile = (1.0,) if self.slice_weights else self.slice_profile
+        return simulate_train(self.events(), profile, self.spoiled, fixed | values, progress)
 
     def events(self) -> "Events":
         """All that is played, as the simulator takes it."""
@@ -183,6 +178,14 @@ class GradientEchoTrain(Train):
             for number in preparation.before_pulse:
                 found.setdefault(number, []).append(preparation)
         return found
+
+    @property
+    def settings_in_play(self) -> set[str]:
+        return super().settings_in_play | ({"inversion_efficiency"} if self.inverts else set())
+
+    def _layers(self) -> list[tuple[float, float]]:
+        """The simulator sums equal layers itself."""
+        return super()._layers() if self.slice_weights else [(1.0, 1.0)]
 
     def for_slice(self, index: int) -> Self:
         """The protocol of one slice, counted from 0, with its delay added to the inversion time."""

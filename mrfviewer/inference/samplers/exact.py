@@ -23,14 +23,17 @@ def exact_posteriors(
     effective_size: int = 200,
     seed: int = 0,
     progress: Progress = silent,
+    exclusion: Callable[[np.ndarray], np.ndarray] = lambda scores: np.zeros(scores.shape[:-1]),
 ) -> np.ndarray:
-    """Each voxel's summary. `simulate` takes scores (M, size) to signals (M, D).
+    """Each voxel's summary. `simulate` takes scores (M, size) to signals (M, D), and `exclusion` to what the
+    prior adds to its logarithm there.
 
     The enumeration only finds where the posterior lies, however narrow it is; sampling there then weighs it.
     """
     from scipy.stats import qmc
 
     scores = np.interp(qmc.Sobol(size, rng=seed).random_base2((entries - 1).bit_length()), RANKS, SCORES)
+    scores = scores[exclusion(scores) == 0]
     signals = simulate(scores)
 
     def refine(part: slice) -> list[np.ndarray]:
@@ -43,7 +46,8 @@ def exact_posteriors(
             proposals.append(Proposal.from_draws(scores[best], heights[best]))
 
         def log_likelihood(waiting: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-            return likelihood.of_each(voxels[waiting], simulate(drawn.reshape(-1, size)).reshape(*drawn.shape[:2], -1))
+            simulated = simulate(drawn.reshape(-1, size)).reshape(*drawn.shape[:2], -1)
+            return likelihood.of_each(voxels[waiting], simulated) + exclusion(drawn)
 
         draws = sample(proposals, log_likelihood, 3 * effective_size, effective_size, 8, seed + part.start)
         return [summarise(each) for each in draws]

@@ -13,9 +13,11 @@ from mrfviewer.io.protocols.schedules import resolve_schedules
 from mrfviewer.sequences.catalogue import make_protocol, protocol_class
 from mrfviewer.sequences.preparations import Preparation
 from mrfviewer.sequences.protocol import Protocol
+from mrfviewer.sequences.relaxometry import MEASURABLE_SETTINGS
 from mrfviewer.sequences.trains import EVENT_SETTINGS
 
 FORMAT_VERSION = 2
+_SINCE_VERSION_2 = {*EVENT_SETTINGS, "slice_weights", "r1_over_r2", "fluid_t1_ms", "fluid_t2_ms"}
 MAX_BYTES = 2**23
 BUILT_IN = ("gesfidse", "fisp", "bssfp")
 
@@ -36,9 +38,13 @@ def load_protocol(source: Path | str) -> Protocol:
 
 
 def save_protocol(protocol: Protocol, path: Path) -> None:
-    """Write every setting, defaults and schedules included, so that the file stands alone."""
-    settings = protocol.model_dump(exclude={"ranges"}, exclude_none=True)
-    version = FORMAT_VERSION if settings.keys() & EVENT_SETTINGS else 1
+    """Write every setting, defaults and schedules included, so that the file stands alone.
+
+    What a scan can measure is left out unless it was stated, since the file would state it.
+    """
+    unstated = set(MEASURABLE_SETTINGS) - protocol.model_fields_set
+    settings = protocol.model_dump(exclude={"ranges", *unstated}, exclude_none=True)
+    version = FORMAT_VERSION if settings.keys() & _SINCE_VERSION_2 else 1
     preparations = settings.pop("preparations", ())
     lines = _assignments({"format_version": version} | settings)
     for preparation in preparations:

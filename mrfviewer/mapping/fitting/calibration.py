@@ -18,11 +18,15 @@ from mrfviewer.mapping.further.whole_exam import WholeExam
 from mrfviewer.mapping.methods import METHODS
 from mrfviewer.mapping.models.model import Model
 from mrfviewer.mapping.models.source import FingerprintSource
-from mrfviewer.mapping.models.training import train_model
+from mrfviewer.mapping.models.training import SNR_STEPS, train_model
 from mrfviewer.mapping.protocol_in_force import ProtocolInForce
+from mrfviewer.mapping.pulses.measured import MeasuredPulses
+from mrfviewer.mapping.pulses.search import FoundPulses
+from mrfviewer.mapping.pulses.unknowns import Unknowns
 from mrfviewer.mapping.signals.base import Signals
 from mrfviewer.mapping.signals.pair import PairSignals
 from mrfviewer.mapping.signals.series import SeriesSignals
+from mrfviewer.sequences.dictionary import Dictionary
 from mrfviewer.sequences.gesfidse import Gesfidse
 from mrfviewer.sequences.protocol import Protocol
 
@@ -36,23 +40,29 @@ def calibrate(case: Case, settings: ProtocolInForce, progress: Progress) -> Post
     signals = PairSignals(case, cast(Gesfidse, protocol)) if case.exam.is_pair else SeriesSignals(case, protocol)
     source = case.source or protocol
     assert source
-    if protocol and source.adjustable:
-        protocol = _ranging_over(protocol, signals.given)
+    if case.remedies.simulations and not source.adjustable:
+        raise InputError("Simulating where the scan lies takes a protocol, not a dictionary or a model.")
     timings = [protocol and protocol.for_slice(index) for index in range(signals.grid[2])]
-    sources = {each: source.for_protocol(each, progress) if each else source for each in dict.fromkeys(timings)}
+    if case.remedies.simulations and len(set(timings)) > 1:
+        raise InputError("Only a protocol whose slices share their timing can be simulated where the scan lies.")
 
     # The noise is measured on the slices that share their timing with the middle of the tissue.
     slices = signals.sample // (signals.size // len(timings))
-    middle = timings[slices[len(slices) // 2]]
-    sample = signals.sample[np.array([each == middle for each in timings])[slices]]
-    if not case.remedies.simulations:
-        signals, central, snr = _with_sized_model(case, sources[middle], signals, sample, progress)
-    elif not source.adjustable:
-        raise InputError("Simulating where the scan lies takes a protocol, not a dictionary or a model.")
-    elif len(sources) > 1:
-        raise InputError("Only a protocol whose slices share their timing can be simulated where the scan lies.")
-    else:
+    middle_slice = int(slices[len(slices) // 2])
+    sample = signals.sample[np.array([each == timings[middle_slice] for each in timings])[slices]]
+    pulses = None
+    if protocol and source.adjustable:
+        protocol = _ranging_over(protocol, signals.given)
+        signals, pulses = _with_pulses(case, protocol.for_slice(middle_slice), signals, sample, progress)
+        if pulses:
+            case, protocol, signals = _under(pulses.found, case, protocol, signals)
+        timings = [protocol.for_slice(index) for index in range(len(timings))]
+    middle = timings[middle_slice]
+    sources = {each: source.for_protocol(each, progress) if each else source for each in dict.fromkeys(timings)}
+    if case.remedies.simulations:
         signals, central = _with_focused_model(case, sources[middle], signals, sample, progress)
+    else:
+        signals, central, snr = _with_sized_model(case, sources[middle], signals, sample, progress)
     models = {
         timing: central if timing == middle else model_for(case, each, signals.magnitude, snr, progress)
         for timing, each in sources.items()
@@ -67,7 +77,37 @@ def calibrate(case: Case, settings: ProtocolInForce, progress: Progress) -> Post
     if RealVessels.applies_to(central):
         adc_known = settings.origins.get("adc_um2_per_s", "assumed") != "assumed" or bool(further and further.diffusion)
         vessels = RealVessels(central, signals.exam.main.voxel_mm3, adc_known, estimator.widening**2)
-    return Posteriors(signals, slabs, central, sample, estimator, identity, vessels, further)
+    return Posteriors(signals, slabs, central, sample, estimator, identity, vessels, further, pulses=pulses)
+
+
+def _with_pulses(
+    case: Case, protocol: Protocol, signals: Signals, sample: np.ndarray, progress: Progress
+) -> tuple[Signals, MeasuredPulses | None]:
+    """The coarsest model of ideal pulses tells where to start."""
+    if not Unknowns(protocol):
+        return signals, None
+    if case.remedies.simulations:
+        model = _first_third(case, protocol, signals, progress)[1]
+    else:
+        model = model_for(case, protocol, signals.magnitude, SNR_STEPS[0], progress)
+    roughly, model = signals.calibrated(sample, model)
+    pulses = MeasuredPulses.of(roughly, sample, model, protocol, progress)
+    return roughly, pulses
+
+
+def _under(found: FoundPulses, case: Case, protocol: Protocol, signals: Signals) -> tuple[Case, Protocol, Signals]:
+    """With the measured settings, and a field of B1 as if it had been given."""
+    if found.b1_map is None:
+        return case, protocol.changed(**found.settings), signals
+    reach = 2.5 * found.b1_scatter
+    ends = np.array([max(found.b1_map.min() - reach, 0.2), found.b1_map.max() + reach]).repeat(500)
+    protocol = _ranging_over(protocol.changed(**found.settings | {"b1": 1}), {"B1": ends})
+    b1 = replace(signals.exam.main, data=found.b1_map.reshape(signals.grid, order="F"))
+    return (
+        replace(case, given=case.given | {"B1": b1}),
+        protocol,
+        signals.with_given("B1", found.b1_map, found.b1_scatter),
+    )
 
 
 def _with_sized_model(
@@ -88,12 +128,18 @@ def _with_focused_model(
 ) -> tuple[Signals, Model]:
     """A third of the simulations follow the prior, and the rest the scan's posteriors."""
     total = case.remedies.simulations or 0
-    first = dictionary_for(case, source, total // 3, progress)
-    recipe = recipe_for(case, signals.magnitude, 90)
-    signals, model = signals.calibrated(sample, train_model(first, recipe, progress))
-    recipe = replace(recipe, snr=snr_step(signals.measurements.snr))
+    first, model = _first_third(case, source, signals, progress)
+    signals, model = signals.calibrated(sample, model)
+    recipe = recipe_for(case, signals.magnitude, snr_step(signals.measurements.snr))
     model = focused_model(first, *signals.main_group(sample, model), total, recipe, progress)
     return signals.calibrated(sample, model)
+
+
+def _first_third(
+    case: Case, source: FingerprintSource, signals: Signals, progress: Progress
+) -> tuple[Dictionary, Model]:
+    first = dictionary_for(case, source, (case.remedies.simulations or 0) // 3, progress)
+    return first, train_model(first, recipe_for(case, signals.magnitude, 90), progress)
 
 
 def _ranging_over(protocol: Protocol, given: dict[str, np.ndarray]) -> Protocol:

@@ -40,6 +40,7 @@ class Fit:
             self.posteriors = calibrate(case, self.settings, progress)
             if case.draws and METHODS[case.method].has_posterior:
                 self.posteriors = with_reconstruction_error(self.posteriors, case, progress)
+            self.settings = self.settings.with_pulses(self.posteriors.pulses)
             self._rivals = rivals_for(case, self.posteriors, progress)
         if case.method == "refined":
             self.posteriors.model.simulator(progress)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from mrfviewer.mapping.further.whole_exam import WholeExam
 from mrfviewer.mapping.models.estimator import Estimator
 from mrfviewer.mapping.models.model import LEVELS, Estimates, Model, Rows
 from mrfviewer.mapping.models.source import FingerprintSource
+from mrfviewer.mapping.pulses.error import PulseError
+from mrfviewer.mapping.pulses.measured import MeasuredPulses
 from mrfviewer.mapping.signals.base import Signals, Voxels
 from mrfviewer.results.maps import blank_map
 
@@ -54,6 +56,11 @@ class Posteriors:
     further: WholeExam | None = None
     priors: np.ndarray | None = None
     reconstruction_error: ReconstructionError | None = None
+    pulses: MeasuredPulses | None = None
+
+    @cached_property
+    def pulse_error(self) -> PulseError | None:
+        return self.pulses.error(self.model) if self.pulses else None
 
     @property
     def exam(self) -> Exam[Volume]:
@@ -87,7 +94,9 @@ class Posteriors:
 
     def completed(self, estimates: Estimates, rows: Rows, misfit: np.ndarray) -> Estimates:
         """Estimates from the model or its simulator, with the errors added that those leave out."""
-        return self.completion(estimates, rows, misfit).estimates() if self.vessels else estimates
+        if self.vessels:
+            return self.completion(estimates, rows, misfit).estimates()
+        return self.pulse_error.estimates(estimates) if self.pulse_error else estimates
 
     def completion(self, estimates: Estimates, rows: Rows, misfit: np.ndarray) -> Completion:
         assert self.vessels
@@ -110,6 +119,8 @@ class Posteriors:
                 found = {level: posterior.quantile(level)[:, own] * factor for level in needed}
                 if self.vessels:
                     found = self.completion(model.estimates(posterior, norms), rows, misfit).quantiles(column, found)
+                elif self.pulse_error:
+                    found = self.pulse_error.quantiles(column, posterior.mean, found)
                 for level, values in maps.items():
                     values.ravel("F")[rows.voxels] = found[level]
 
@@ -130,6 +141,8 @@ class Posteriors:
     def _completed_voxel(
         self, rows: Rows, misfit: np.ndarray, estimates: Estimates, mixture: Mixture
     ) -> tuple[Estimates, Mixture]:
+        if self.pulse_error:
+            return self.pulse_error.estimates(estimates), self.pulse_error.mixture(mixture, estimates.value)
         if not self.vessels:
             return estimates, mixture
         completion = self.completion(estimates, rows, misfit)

@@ -65,7 +65,8 @@ def focused_model(first: Dictionary, rows: Rows, model: Model, total: int, recip
 
     drawn = np.vstack([posterior.quantile(level) for level in _DRAWN_LEVELS])
     points, density = focus(ranks(drawn), len(first.signals), total - len(first.signals))
-    values = model.warp.values_at(np.interp(points, RANKS, SCORES))
+    scores = np.interp(points, RANKS, SCORES)
+    values = model.warp.values_at(scores[model.is_possible(scores)])
     signals = simulate(model.simulator(progress), dict(zip(first.names, values.T, strict=True)), progress)
     added = replace(first, signals=signals, parameters=values, basis=None).in_basis(first.basis)
     both = replace(

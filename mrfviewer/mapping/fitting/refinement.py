@@ -33,6 +33,11 @@ def simulator(model: Model) -> Callable[[np.ndarray], np.ndarray]:
     return signals
 
 
+def exclusion(model: Model, scores: np.ndarray) -> np.ndarray:
+    """What to add to the log prior of `scores` (..., L). It is finite, so that draws which all miss still compare."""
+    return np.where(model.is_possible(scores), 0, -1e6)
+
+
 def likelihood_of(rows: Rows, model: Model) -> Likelihood:
     noise = np.hypot(np.broadcast_to(rows.noise, rows.signals.shape), RATIO_ERROR * model.ratio)
     return Likelihood(rows.signals, noise, None if model.gllim.free_scale else model.gain_scatter)
@@ -54,7 +59,7 @@ def _log_likelihood(rows: Rows, model: Model) -> LogLikelihood:
             if values.size
             else np.zeros(1)
         )
-        return likelihood.of_each(voxels, signals(scores)) - (misses**2).sum(axis=-1) / 2
+        return likelihood.of_each(voxels, signals(scores)) - (misses**2).sum(axis=-1) / 2 + exclusion(model, scores)
 
     return heights
 
@@ -74,8 +79,12 @@ def voxel_draws(rows: Rows, model: Model, sampler: Sampler) -> Draws:
         return importance_draws(rows, model, _VOXEL_DRAWS)[0]
     features, noise, _ = model.features(rows)
     noise = np.broadcast_to(noise, features.shape)
+
+    def prior(scores: np.ndarray) -> np.ndarray:
+        return log_prior(scores) + exclusion(model, scores)
+
     if sampler == "synthetic":
-        return likelihood_free.synthetic_likelihood(model.gllim, features[0], noise[0], log_prior, model.size)
+        return likelihood_free.synthetic_likelihood(model.gllim, features[0], noise[0], prior, model.size)
 
     def noisy(scores: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Simulations as this voxel would be measured."""
@@ -89,7 +98,7 @@ def voxel_draws(rows: Rows, model: Model, sampler: Sampler) -> Draws:
         copies.extra[:, :, 0] = extra + spreads * random.standard_normal(extra.shape)
         return model.features(copies._replace(signals=signals + sds * errors))[0]
 
-    return likelihood_free.abc(model.gllim, features[0], noise[0], noisy, log_prior, model.size)
+    return likelihood_free.abc(model.gllim, features[0], noise[0], noisy, prior, model.size)
 
 
 def summarised(draws: list[Draws], rows: Rows, model: Model) -> Estimates:
@@ -98,9 +107,9 @@ def summarised(draws: list[Draws], rows: Rows, model: Model) -> Estimates:
     for row, each in enumerate(draws):
         values = model.warp.values_at(each.scores)
         spread = each.moments(each.scores.clip(-HALF_BOX, HALF_BOX))[1] / BOXED_SD
-        for table, found in zip(
-            estimates, (*each.moments(values), *each.quantiles(values, LEVELS), np.maximum(1 - spread, 0)), strict=False
-        ):
+        mean, sd = each.moments(values)
+        confidence = np.maximum(model.confidence(mean[None], spread[None])[0], 0)
+        for table, found in zip(estimates, (mean, sd, *each.quantiles(values, LEVELS), confidence), strict=False):
             table[row, : model.size] = found
     estimates.noisesd[:] = estimates.sd
     return estimates

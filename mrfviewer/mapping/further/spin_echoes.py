@@ -7,6 +7,7 @@ from mrfviewer.core.notes import Note
 from mrfviewer.mapping.further.decays import Decays, Fitted
 from mrfviewer.mapping.further.measured import Train
 from mrfviewer.sequences.simulators.cpmg import slice_echoes, slice_profile
+from mrfviewer.sequences.spin_echo import echo_numbers, echo_spacing_ms
 
 # The pulses that are tried: each profile's edge, with each refocusing angle at the slice's middle.
 _EDGES = np.append(np.arange(0, 0.2, 0.02), [0.2, 0.23, 0.26, 0.3, 0.35, 0.4])
@@ -19,8 +20,6 @@ _T1_MS = np.maximum(1500, 2000 / _KNOTS)
 _GROUPS = 4
 # About how many independent shapes a smooth error of the model has.
 _ERROR_SHAPES = 4
-# How far an echo may lie from its place in the train, in spacings.
-_OFF_BEAT = 0.1
 
 
 class SpinEchoes(Decays):
@@ -31,11 +30,11 @@ class SpinEchoes(Decays):
 
     def __init__(self, train: Train, sample: np.ndarray, grid: tuple[int, ...]) -> None:
         super().__init__(train, sample, grid)
-        self.spacing_ms = float(np.median(np.diff(np.unique(self.times_ms))))
+        self.spacing_ms = echo_spacing_ms(self.times_ms)
         self._logs = -self._times_s * _KNOTS
         for _ in range(2):
             self._calibrate(self._fit(self._sample))
-        numbers = _echo_numbers(self.times_ms, self.spacing_ms)
+        numbers = echo_numbers(self.times_ms)
         if numbers is None:
             for _ in range(3):
                 self._calibrate(self._fit(self._sample))
@@ -84,17 +83,6 @@ class SpinEchoes(Decays):
             each -= (each * precision).sum(axis=1, keepdims=True) / precision.sum(axis=0)
         shifts = (precision * slopes * misses).sum(axis=1) / (precision * slopes**2).sum(axis=1)
         return (precision * (misses - shifts[:, None] * slopes) ** 2).sum(axis=(1, 2)), shifts.mean(axis=1)
-
-
-def _echo_numbers(times_ms: np.ndarray, spacing_ms: float) -> np.ndarray | None:
-    """Each echo's place in the train, from 1; None if they are not those of one train."""
-    places = times_ms / spacing_ms
-    # The first few may have been dropped. Otherwise a late first echo is still the first.
-    if abs(places[0] - round(places[0])) > _OFF_BEAT or not 0.5 < places[0] < 4.5:
-        places += 1 - places[0]
-    numbers = np.rint(places).astype(int)
-    on_beat = np.abs(places - numbers).max() <= _OFF_BEAT
-    return numbers if on_beat and np.all(np.diff(numbers) == 1) else None
 
 
 def _candidates(numbers: np.ndarray, spacing_ms: float) -> np.ndarray:

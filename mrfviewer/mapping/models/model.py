@@ -17,10 +17,13 @@ from mrfviewer.inference.gllim import Gllim, Posterior
 from mrfviewer.inference.subspace import Frames, Subspace
 from mrfviewer.inference.warp import RANKS, Warp
 from mrfviewer.sequences.protocol import Protocol
+from mrfviewer.sequences.simulation import is_possible
 
 LEVELS = (0.05, 0.95)
 # A mean lies between solutions if the density there is below this, in units of 1/SD. A normal's is 0.4.
 _HOLLOW = 0.1
+# The share of a range that the other relaxation time is always taken to leave open.
+_LEAST_ROOM = 0.25
 
 
 class Rows(NamedTuple):
@@ -145,10 +148,38 @@ class Model:
         rows = zip(self.names[: self.size], self.warp.values, strict=False)
         return {name: tuple(np.interp([tail, 1 - tail], RANKS, values).tolist()) for name, values in rows}
 
+    def is_possible(self, scores: np.ndarray) -> np.ndarray:
+        """Which of `scores` (..., L) the prior allows."""
+        values = dict(zip(self.names, np.moveaxis(self.warp.values_at(scores), -1, 0), strict=False))
+        return is_possible(self.protocol, values) if self.protocol else np.ones(scores.shape[:-1], bool)
+
+    def confidence(self, values: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        """From posteriors' means and their `spread` (n, L). That T2 is below T1 was known before the scan."""
+        if not (self.protocol and self.protocol.keeps_t2_below_t1 and self.has_parameters("T1", "T2")):
+            return 1 - spread
+        t1, t2 = map(self.names.index, ("T1", "T2"))
+        room = np.ones_like(spread)
+        room[:, t1] = 1 - self.log_rank(t1, values[:, t2])
+        room[:, t2] = self.log_rank(t2, values[:, t1])
+        return 1 - spread / np.maximum(room, _LEAST_ROOM)
+
+    def log_rank(self, index: int, values: np.ndarray) -> np.ndarray:
+        """Where `values` lie in a parameter's range, from 0 to 1 on a logarithmic axis."""
+        low, high = np.log(self.warp.values[index, [0, -1]]).tolist()
+        return ((np.log(values) - low) / (high - low)).clip(0, 1)
+
     def given_samples(self, values: np.ndarray) -> np.ndarray:
         """The extra samples (..., k) for `values` (..., k) of the given parameters."""
-        ends = self.warp.values[[self.names.index(name) for name in self.given]]
-        return np.clip(values, ends[:, 0], ends[:, -1]) / np.ptp(ends, axis=1)
+        return np.clip(values, *self._given_ranges.T) / self.given_widths
+
+    @property
+    def given_widths(self) -> np.ndarray:
+        """Of the given parameters' ranges (k,), which are the units of their extra samples."""
+        return np.ptp(self._given_ranges, axis=1)
+
+    @property
+    def _given_ranges(self) -> np.ndarray:
+        return self.warp.values[[self.names.index(name) for name in self.given]][:, [0, -1]]
 
     def with_gain_scatter(self, sd: float) -> "Model":
         """Allow each voxel a gain of its own, this far from the scan's."""
@@ -215,7 +246,7 @@ class Model:
             posterior.mean,
             posterior.sd,
             *interval,
-            1 - posterior.spread,
+            self.confidence(posterior.mean, posterior.spread),
             posterior.density_at_mean < _HOLLOW,
             posterior.sd.copy(),
         )

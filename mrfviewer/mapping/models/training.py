@@ -21,6 +21,7 @@ from mrfviewer.inference.variants.hidden import hidden_factors
 from mrfviewer.inference.warp import Warp
 from mrfviewer.mapping.models.model import LEVELS, Model
 from mrfviewer.sequences.dictionary import Dictionary
+from mrfviewer.sequences.simulation import at_ranks, is_possible
 
 # A model serves scans up to its SNR. Few steps, so that the scans of a study share one.
 SNR_STEPS = (30.0, 90.0, 270.0, 810.0)
@@ -96,6 +97,17 @@ def as_measured(dictionary: Dictionary, magnitude: bool) -> Dictionary:
     return replace(dictionary, signals=np.abs(signals if basis is None else signals @ basis.T), basis=None)
 
 
+def _warp_of_ranges(dictionary: Dictionary) -> Warp | None:
+    """Where the prior leaves out a corner of the ranges, scores still follow the ranges, so that samplers know it."""
+    protocol = dictionary.protocol
+    if not (protocol and protocol.keeps_t2_below_t1 and dictionary.names == tuple(protocol.priors)):
+        return None
+    if not is_possible(protocol, dict(zip(dictionary.names, dictionary.parameters.T, strict=True))).all():
+        return None
+    ranks = np.tile(np.linspace(0, 1, 1025)[:, None], len(dictionary.names))
+    return Warp.of(np.column_stack(list(at_ranks(protocol, ranks).values())))
+
+
 class _Trainer:
     """`table` holds each entry's compressed signal, its given parameters, and, if the scale is free, its log norm."""
 
@@ -119,6 +131,7 @@ class _Trainer:
             raise InputError("Every signal of the dictionary is zero.")
         self.parameters, features, norms = parameters[kept], features[kept], norms[kept]
         self._reweighting = reweighting and reweighting._replace(weights=reweighting.weights[kept])
+        self._warp = reweighting.warp if reweighting else _warp_of_ranges(dictionary)
         self.held_out = min(_HELD_OUT, len(kept) // 8)
         self.scale = FreeScale(features.shape[1], bool(self.subspace and not self.subspace.real)) if free else None
 
@@ -150,7 +163,7 @@ class _Trainer:
                 covariance=choice.covariance,
                 # Components must not split along what is hidden, so then the signals have little say in where they lie.
                 noise=3 * table.std(axis=0) + self._detail if hidden else self._detail,
-                bounded=self._reweighting.warp if self._reweighting else True,
+                bounded=self._warp or True,
                 weights=self._reweighting.weights[:entries] if self._reweighting else None,
                 freedom=_STUDENT_FREEDOM if self.recipe.uneven_noise else None,
                 progress=lambda _, fraction: self.progress(f"Training {choice.components} components", fraction),

@@ -1,6 +1,7 @@
 """What fitting needs from any kind of exam."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,6 +18,7 @@ from mrfviewer.mapping.residuals.verdict import Verdict
 from mrfviewer.mapping.signals.array_floor import ArrayFloor
 from mrfviewer.mapping.signals.map_units import in_usual_unit
 from mrfviewer.mapping.signals.noise import noise_ceiling
+from mrfviewer.mapping.signals.observation import Observation
 from mrfviewer.results.record import Measurements
 from mrfviewer.spatial.resampling import resample
 
@@ -65,6 +67,7 @@ class Signals(ABC):
         self.length = int(np.prod(main.data.shape[3:]))
         self.mask = (np.abs(on_grid(case.mask, main, 0)) > 0).ravel("F") if case.mask else None
         self.given = {name: _given_map(name, volume, main) for name, volume in case.given.items()}
+        self._given_sds: dict[str, float] = {}
         self.skipped = np.isin(np.arange(1, self.length + 1), case.remedies.corrupt_echoes)
         self.kept = np.flatnonzero(~self.skipped)
         if max(case.remedies.corrupt_echoes, default=0) > self.length or len(self.kept) < 2:
@@ -95,6 +98,17 @@ class Signals(ABC):
     def guide(self) -> np.ndarray:
         """An image (x, y, z) of high SNR, in units of its noise SD."""
 
+    def observation(self, voxels: np.ndarray, model: Model) -> Observation | None:
+        """What the pulses can be measured from, if anything."""
+        return None
+
+    def with_given(self, name: str, values: np.ndarray, sd: float) -> Self:
+        """With a map (voxels,) of one more parameter, from which each voxel's own value lies `sd` away."""
+        signals = copy(self)
+        signals.given = self.given | {name: values}
+        signals._given_sds = self._given_sds | {name: sd}
+        return signals
+
     def pooled(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """The signal (r,) that many voxels share and its SD, if there is a better way to them than the rows' mean."""
         return None
@@ -115,7 +129,8 @@ class Signals(ABC):
         """The rows' `extra`. Where a given map has no value, its parameter is estimated."""
         known = np.array([self.given[name][voxels] for name in model.given])
         values = model.given_samples(known.T.reshape(len(voxels), len(model.given)))
-        return np.dstack([np.nan_to_num(values), np.where(np.isnan(values), np.inf, 0)]).astype(np.float32)
+        sds = np.array([self._given_sds.get(name, 0) for name in model.given]) / model.given_widths
+        return np.dstack([np.nan_to_num(values), np.where(np.isnan(values), np.inf, sds)]).astype(np.float32)
 
     def bright_sample(
         self, table: np.ndarray, brightness: np.ndarray, averaged: int, name: str, floor: ArrayFloor | None

@@ -31,6 +31,7 @@ from mrfviewer.mapping.signals.base import (
 )
 from mrfviewer.mapping.signals.floor_finding import floor_of_background
 from mrfviewer.mapping.signals.noise import NoiseMap, noise_pattern
+from mrfviewer.mapping.signals.observation import Observation
 from mrfviewer.mapping.signals.projection import along_main_direction, at_phase_of, in_phase, project, series_basis
 from mrfviewer.results.record import Measurements
 from mrfviewer.sequences.protocol import Protocol
@@ -77,6 +78,15 @@ class SeriesSignals(Signals):
         if floored and np.iscomplexobj(frames):
             frames = np.abs(frames)
         return frames, floored and (not self._known or self._known.floor)
+
+    def observation(self, voxels: np.ndarray, model: Model) -> Observation:
+        frames, floored = self._measured(voxels, model)
+        seen = np.isfinite(frames) & ~self.skipped
+        noise = np.where(seen, self._noise.at(voxels), np.inf)
+        holds_coefficients = model.expansion is not None and self.length == model.samples
+        projection = np.linalg.pinv(model.expansion.T) if holds_coefficients else None
+        coils = floored * (self._array_floor.coils if self._array_floor else 1)
+        return Observation(np.where(seen, frames, 0), noise, projection, model.magnitude, coils)
 
     def _wanted(self, voxels: np.ndarray, energies: np.ndarray, channels: np.ndarray | float) -> np.ndarray:
         """Noise alone has a mean energy of `channels` variances, and almost never exceeds it by six of its SDs."""

@@ -4,37 +4,66 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
+from mrfviewer.core.jit import kernel
+from mrfviewer.core.lanes import WIDTH, aligned_zeros, load, sqrt, store
+
 # A slice's echoes are interpolated between those of these angles. Larger angles mirror them.
 _ANGLES_DEG = np.linspace(0, 180, 91)
 # Half of a slice, in thicknesses from its middle.
 _DEPTHS = (np.arange(60) + 0.5) / 40
+# Added to every state, so that none decays into the slow denormal numbers.
+_FLOOR = 1e-20
+# The states are (order, [dephasing, rephasing, longitudinal], lane), and these are offsets into them.
+_REPHASING = WIDTH
+_LONGITUDINAL = 2 * WIDTH
+_ORDER = 3 * WIDTH
 
 
 def echoes(t2_ms: ArrayLike, t1_ms: ArrayLike, angles_deg: ArrayLike, spacing_ms: float, count: int) -> np.ndarray:
     """The echoes (..., count) of unit magnetisation along the refocusing pulses' axis. The first three broadcast."""
-    fading, stored, angles = np.broadcast_arrays(
-        np.exp(-spacing_ms / np.asarray(t2_ms), dtype=np.float32),
-        np.exp(-spacing_ms / np.asarray(t1_ms), dtype=np.float32),
-        np.radians(angles_deg, dtype=np.float32),
-    )
-    cosine, sine = np.cos(angles), np.sin(angles)
-    # At a pulse only the odd orders are filled, and their states are real.
-    dephasing, rephasing, longitudinal = np.zeros((3, count + 1, *angles.shape), np.float32)
-    dephasing[0] = np.sqrt(fading)
-    train = np.empty((count, *angles.shape), np.float32)
-    for echo in range(count):
-        # Higher orders are empty, or cannot return before the train ends.
-        live = min(echo + 1, count - echo)
-        along = (dephasing[:live] + rephasing[:live]) / 2
-        across = dephasing[:live] - along
-        turned = cosine * across + sine * longitudinal[:live]
-        longitudinal[:live] = stored * (cosine * longitudinal[:live] - sine * across)
-        returning = fading * (along - turned)
-        dephasing[1 : live + 1] = fading * (along + turned)
-        dephasing[0] = returning[0]
-        rephasing[: live - 1] = returning[1:]
-        train[echo] = returning[0]
-    return np.moveaxis(train / np.sqrt(fading), 0, -1)
+    angles = np.radians(angles_deg)
+    fading, stored = (np.exp(-np.minimum(spacing_ms / np.asarray(each), 40)) for each in (t2_ms, t1_ms))
+    tissues = np.array(np.broadcast_arrays(fading, stored, np.cos(angles), np.sin(angles)), np.float32)
+    size = tissues[0].size
+    lanes = np.pad(tissues.reshape(4, size), [(0, 0), (0, -size % WIDTH)], "edge")
+    lanes = lanes.reshape(4, -1, WIDTH).swapaxes(0, 1).copy()
+    trains = np.empty((len(lanes), count, WIDTH), np.float32)
+    _run_trains(lanes, aligned_zeros(count // 2 + 3, 3, WIDTH), trains)
+    return trains.swapaxes(1, 2).reshape(-1, count)[:size].reshape(*tissues.shape[1:], count)
+
+
+@kernel
+def _run_trains(lanes: np.ndarray, states: np.ndarray, trains: np.ndarray) -> None:
+    """At a pulse only the odd orders are filled, and their states are real."""
+    count = trains.shape[1]
+    for block in range(len(lanes)):
+        fading = load(lanes[block], 0)
+        stored = load(lanes[block], WIDTH)
+        cosine = load(lanes[block], 2 * WIDTH)
+        sine = load(lanes[block], 3 * WIDTH)
+        half_fading = sqrt(fading)
+        for at in range(0, states.size, WIDTH):
+            store(states, at, 0.0)
+        store(states, 0, half_fading)
+        for echo in range(count):
+            # Higher orders are empty, or cannot return before the train ends.
+            top = min(echo + 1, count - echo) * _ORDER
+            rising = fading
+            for at in range(0, top, _ORDER):
+                dephasing = load(states, at)
+                longitudinal = load(states, at + _LONGITUDINAL) + _FLOOR
+                along = (dephasing + load(states, at + _REPHASING)) * 0.5 + _FLOOR
+                across = dephasing - along
+                turned = cosine * across + sine * longitudinal
+                store(states, at + _LONGITUDINAL, stored * (cosine * longitudinal - sine * across))
+                if at:
+                    store(states, at, rising)
+                    store(states, at - _ORDER + _REPHASING, fading * (along - turned))
+                else:
+                    store(states, 0, fading * (along - turned))
+                    store(trains[block], echo * WIDTH, half_fading * (along - turned))
+                rising = fading * (along + turned)
+            store(states, top, rising)
 
 
 def slice_profile(edge: float) -> np.ndarray:

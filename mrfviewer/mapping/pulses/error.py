@@ -1,0 +1,98 @@
+"""The error that doubt about the pulses leaves in each voxel's parameters."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+from scipy.spatial import cKDTree
+from scipy.special import ndtri
+
+from mrfviewer.inference.free_scale import LEFTOVER_SD
+from mrfviewer.inference.mixture import Mixture
+from mrfviewer.inference.warp import HALF_BOX
+from mrfviewer.mapping.models.model import LEVELS, Estimates, Model
+from mrfviewer.sequences.protocol import Tissues
+
+_NODES = 24
+_NEIGHBOURS = 12
+_TINY = np.float32(1e-20)
+
+
+@dataclass(frozen=True, eq=False)
+class PulseError:
+    """`sds` holds a table over the relaxation times for some of the model's columns.
+
+    Those of relaxation times and of the scale are of their logarithms, and the others in their own units.
+    """
+
+    model: Model
+    sds: dict[int, np.ndarray]
+
+    @classmethod
+    def of(cls, model: Model, tissues: Tissues, variances: dict[str, np.ndarray]) -> Self:
+        """From the `variances` (n,) of the parameters of some voxels, which hold these `tissues`."""
+        axes = _relaxation_columns(model)
+        places = np.column_stack([model.log_rank(column, tissues[model.names[column]]) for column in axes])
+        nodes = np.stack(np.meshgrid(*[np.linspace(0, 1, _NODES)] * len(axes), indexing="ij"), axis=-1)
+        nearest = cKDTree(places).query(nodes, range(1, min(_NEIGHBOURS, len(places)) + 1))[1]
+        sds = {
+            column: np.sqrt(variances[name][nearest].mean(axis=-1), dtype=np.float32)
+            for column, name in enumerate(model.names)
+            if name in variances
+        }
+        return cls(model, sds)
+
+    def estimates(self, under_noise: Estimates) -> Estimates:
+        found = Estimates(*(table.copy() for table in under_noise))
+        for column, sd in self._sds_at(under_noise.value).items():
+            value = under_noise.value[:, column]
+            for table, level in zip((found.p05, found.p95), LEVELS, strict=True):
+                table[:, column] = self._widened(column, table[:, column], value, level, sd)
+            found.sd[:, column] = np.hypot(found.sd[:, column], sd * value if self._is_relative(column) else sd)
+            # Ranks are uniform under the prior, with a variance of a twelfth.
+            spread = sd / LEFTOVER_SD if column == self.model.size else np.sqrt(12) * self._in_ranks(column, value, sd)
+            found.confidence[:, column] = np.maximum(1 - np.hypot(1 - found.confidence[:, column], spread), 0)
+        return found
+
+    def quantiles(self, column: int, means: np.ndarray, found: dict[float, np.ndarray]) -> dict[float, np.ndarray]:
+        """Of one parameter, for voxels whose posteriors have these `means` (n, L). The levels include the median."""
+        if (sd := self._sds_at(means).get(column)) is None:
+            return found
+        return {level: self._widened(column, ends, found[0.5], level, sd) for level, ends in found.items()}
+
+    def mixture(self, under_noise: Mixture, means: np.ndarray) -> Mixture:
+        """One voxel's, whose posterior has these `means` (1, L)."""
+        covariances = under_noise.covariances.copy()
+        for column, sd in self._sds_at(means).items():
+            if column < self.model.size:
+                covariances[:, column, column] += (2 * HALF_BOX * self._in_ranks(column, means[:, column], sd)) ** 2
+        return replace(under_noise, covariances=covariances)
+
+    def _sds_at(self, values: np.ndarray) -> dict[int, np.ndarray]:
+        ranks = [self.model.log_rank(column, values[:, column]) for column in _relaxation_columns(self.model)]
+        places = np.nan_to_num(ranks) * (_NODES - 1)
+        return {column: map_coordinates(table, places, order=1, mode="nearest") for column, table in self.sds.items()}
+
+    def _is_relative(self, column: int) -> bool:
+        return column == self.model.size or self.model.parameters[column].is_relaxation_time
+
+    def _widened(self, column: int, ends: np.ndarray, centres: np.ndarray, level: float, sd: np.ndarray) -> np.ndarray:
+        """A quantile's distance from the centre and the error's add in squares."""
+        deviate = float(ndtri(level))
+        if self._is_relative(column):
+            gaps = np.log((ends + _TINY) / (centres + _TINY))
+            ends = ends * np.exp(np.sign(deviate) * (np.hypot(gaps, deviate * sd) - np.abs(gaps)))
+        else:
+            gaps = ends - centres
+            ends = ends + np.sign(deviate) * (np.hypot(gaps, deviate * sd) - np.abs(gaps))
+        return ends if column == self.model.size else ends.clip(*self.model.warp.values[column, [0, -1]])
+
+    def _in_ranks(self, column: int, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        ends = (values * np.exp(-sd), values * np.exp(sd)) if self._is_relative(column) else (values - sd, values + sd)
+        below, above = (self.model.warp.rank(column, each) for each in ends)
+        return (above - below) / 2
+
+
+def _relaxation_columns(model: Model) -> list[int]:
+    return [column for column, each in enumerate(model.parameters[: model.size]) if each.is_relaxation_time]

@@ -1,0 +1,152 @@
+"""Gauss–Newton over a scan's unknown settings and the tissues of a sample of its voxels together."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mrfviewer.core.progress import Progress
+from mrfviewer.mapping.pulses.field import Field
+from mrfviewer.mapping.pulses.linearisation import Linearisation
+from mrfviewer.mapping.pulses.pooling import Belief, Pool
+from mrfviewer.mapping.pulses.unknowns import Unknowns
+from mrfviewer.sequences.protocol import Tissues
+
+_MOST_ROUNDS = 14
+# No round moves a setting by more than this many of its prior's SDs.
+_LONGEST_STEP = 1.5
+_SURELY_IDEAL = 0.9
+# A field whose SD is below this is taken as flat, which spares the model a dimension.
+_FLAT = 0.015
+
+
+@dataclass(frozen=True, eq=False)
+class FoundPulses:
+    """The `values` (J,) of the `unknowns` to fit with, and their `errors` as second moments (J, J).
+
+    `tissues` and `following` are the measured voxels', as in `Evidence`. Unless B1 is flat, `b1_map` holds it for every
+    voxel, and `b1_scatter` is the SD of a voxel's own about that.
+    """
+
+    unknowns: Unknowns
+    values: np.ndarray
+    errors: np.ndarray
+    tissues: Tissues
+    following: np.ndarray
+    b1_map: np.ndarray | None = None
+    b1_scatter: float = 0.0
+
+    @property
+    def are_ideal(self) -> bool:
+        return self.b1_map is None and np.array_equal(self.values, self.unknowns.ideal)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {} if self.are_ideal else self.unknowns.settings(self.values)
+
+
+def find_pulses(
+    problem: Linearisation, tissues: Tissues, voxels: np.ndarray, field: Field, progress: Progress
+) -> FoundPulses:
+    """From the `voxels` that are observed, whose `tissues` were estimated under ideal pulses."""
+    unknowns = problem.unknowns
+    size = len(unknowns)
+    shapes = field.shapes(voxels) if unknowns.include_b1 else np.zeros((len(voxels), 0))
+    start = np.r_[unknowns.ideal, np.zeros(shapes.shape[1])]
+    state = start
+    current = np.tile(unknowns.ideal, (len(voxels), 1))
+    noise = np.ones(len(voxels))
+    scatter = 0.0
+    chance_of_ideal = 1.0
+    stride = _Stride(unknowns)
+    for done in range(_MOST_ROUNDS):
+        progress("Measuring the pulses", done / _MOST_ROUNDS)
+        if unknowns.include_b1:
+            tissues = tissues | {"B1": unknowns.clipped(current)[:, 0]}
+        evidence = problem.evidence(tissues, unknowns.clipped(state[:size]), noise)
+        noise = evidence.noise
+        witnesses = problem.protocol.shows_pulses(tissues)
+        pool = Pool.of(unknowns, evidence, current, problem.coordinates(tissues), shapes, witnesses)
+        verdict = pool.with_scatter(scatter).verdict()
+        goal = verdict.chosen.mean
+        # From far away, a straight line can seem to lead back to the ideal.
+        chance_of_ideal = min(chance_of_ideal, verdict.chance_of_ideal)
+        scatter = pool.scatter(goal)
+        print(
+            done,
+            goal[:size].round(2),
+            np.sqrt(np.diag(verdict.whole.covariance))[:size].round(2),
+            "field",
+            (shapes @ goal[size:]).std().round(3),
+            "sc",
+            scatter,
+            "e",
+            round(pool.error, 3),
+            "P",
+            round(chance_of_ideal, 3),
+            "noise",
+            np.median(noise).round(2),
+            round(evidence.freedom, 1),
+        ) if DEBUG else None
+        if not done and not scatter and chance_of_ideal > _SURELY_IDEAL:
+            break
+        change = pool.settings(goal) - current
+        change[:, 0] += pool.own_b1(goal, scatter)
+        share = stride.share(change, np.sqrt(np.diag(verdict.whole.covariance))[:size])
+        own_steps = evidence.steps + share * (evidence.following @ change[:, :, None])[:, :, 0]
+        tissues = problem.moved(tissues, own_steps[:, 1:])
+        current = current + share * change
+        state = goal if share == 1 else state + share * (goal - state)
+        if stride.has_arrived:
+            break
+
+    found = partial(FoundPulses, unknowns, tissues=tissues, following=evidence.following)
+    if not scatter and chance_of_ideal > 0.5:
+        return found(unknowns.ideal, (1 - chance_of_ideal) * pool.errors(verdict.whole, start))
+    used = _rounded(unknowns, verdict.chosen)
+    if not scatter and (shapes @ used[size:]).std() < _FLAT:
+        used[size:] = 0
+        return found(used[:size], pool.errors(verdict.whole, used))
+    in_sample = unknowns.clipped(pool.settings(used))[:, 0]
+    b1_map = (np.float32(used[0]) + field.everywhere(used[size:])).clip(in_sample.min(), in_sample.max())
+    return found(used[:size], pool.errors(verdict.whole, used), b1_map=b1_map, b1_scatter=scatter)
+
+
+DEBUG = False
+
+
+class _Stride:
+    """How much of each round's change to take, and when to stop."""
+
+    def __init__(self, unknowns: Unknowns) -> None:
+        self._unknowns = unknowns
+        self._pace = 1.0
+        self._last_way = np.zeros(len(unknowns))
+        self._last_sds = np.full(len(unknowns), np.inf)
+        self.has_arrived = False
+
+    def share(self, change: np.ndarray, sds: np.ndarray) -> float:
+        """Of the voxels' `change` (n, J), when the settings are known to `sds` (J,)."""
+        prior_sds = self._unknowns.column("sd")
+        moves = np.sqrt((change**2).mean(axis=0))
+        way = change.mean(axis=0) / prior_sds
+        self._pace = self._pace / 2 if way @ self._last_way < -0.1 else min(2 * self._pace, 1)
+        share = self._pace / max(1, (moves / prior_sds).max() / _LONGEST_STEP)
+        # Far from the answer, what a straight line misses passes for the model's error, and the SDs are too large.
+        is_sharpening = (1.3 * sds < self._last_sds)[sds > self._unknowns.column("step") / 2].any()
+        is_near = (share * moves < np.maximum(self._unknowns.column("step"), sds / 2)).all()
+        self.has_arrived = bool(is_near and not is_sharpening)
+        self._last_way = way
+        self._last_sds = sds
+        return share
+
+
+def _rounded(unknowns: Unknowns, belief: Belief) -> np.ndarray:
+    """One setting after another, while the rest make up for it. B1 comes last, since it can make up for most."""
+    values = np.zeros(len(unknowns))
+    for index, each in reversed(list(enumerate(unknowns.each))):
+        values[index] = each.rounded(belief.mean[index])
+        if index:
+            belief = belief.given(index, values[index])
+    return np.r_[values, belief.mean[len(values) :]]
