@@ -39,6 +39,8 @@ class Protocol(BaseModel):
     bounds: ClassVar[dict[str, tuple[float, float]]]
     # Whether the fingerprint is post/pre, with a fixed scale.
     ratio: ClassVar[bool] = False
+    # Whether the signal is at its peak at a B1 of 1, so that no slope leads a search away from there.
+    peaks_at_nominal_b1: ClassVar[bool] = False
     # As a source of fingerprints, a protocol has simulated and trained nothing yet.
     kind: ClassVar[str] = "protocol"
     adjustable: ClassVar[bool] = True

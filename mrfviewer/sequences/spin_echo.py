@@ -22,6 +22,7 @@ class SpinEcho(Decay, SliceSelective):
     title: ClassVar = "Spin echo"
     default_ranges: ClassVar = {"T2": (5.0, T2_RANGE_MS[1])}
     bounds: ClassVar = {"T2": TIME_BOUNDS_MS, "T1": TIME_BOUNDS_MS, "B1": B1_BOUNDS} | FLUID_BOUNDS
+    peaks_at_nominal_b1: ClassVar = True
     layers_needed: ClassVar = 12
 
     sequence: str = "spin_echo"

@@ -16,6 +16,7 @@ from mrfviewer.sequences.protocol import Tissues
 _MOST_ROUNDS = 14
 # No round moves a setting by more than this many of its prior's SDs.
 _LONGEST_STEP = 1.5
+_OFF_PEAK_B1 = 0.85
 _SURELY_IDEAL = 0.9
 # A field whose SD is below this is taken as flat, which spares the model a dimension.
 _FLAT = 0.015
@@ -91,6 +92,9 @@ def find_pulses(
         ) if DEBUG else None
         if not done and not scatter and chance_of_ideal > _SURELY_IDEAL:
             break
+        if not done and unknowns.include_b1 and problem.protocol.peaks_at_nominal_b1:
+            goal = np.r_[_OFF_PEAK_B1, start[1:]]
+            scatter = 0
         change = pool.settings(goal) - current
         change[:, 0] += pool.own_b1(goal, scatter)
         share = stride.share(change, np.sqrt(np.diag(verdict.whole.covariance))[:size])
