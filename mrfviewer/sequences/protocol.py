@@ -39,8 +39,6 @@ class Protocol(BaseModel):
     bounds: ClassVar[dict[str, tuple[float, float]]]
     # Whether the fingerprint is post/pre, with a fixed scale.
     ratio: ClassVar[bool] = False
-    # Whether the signal is at its peak at a B1 of 1, so that no slope leads a search away from there.
-    peaks_at_nominal_b1: ClassVar[bool] = False
     # As a source of fingerprints, a protocol has simulated and trained nothing yet.
     kind: ClassVar[str] = "protocol"
     adjustable: ClassVar[bool] = True
@@ -75,6 +73,11 @@ class Protocol(BaseModel):
 
     def prepare(self, progress: Progress) -> None:
         """Do now, with progress, the slow work that the first simulation would do."""
+
+    @property
+    def mirrors_b1(self) -> bool:
+        """Whether a B1 a little below 1 looks much like one as far above it, as under pulses of 180°."""
+        return False
 
     def shows_pulses(self, tissues: Tissues) -> np.ndarray:
         """Which of these tissues' signals are the better witnesses of those settings."""

@@ -22,7 +22,6 @@ class SpinEcho(Decay, SliceSelective):
     title: ClassVar = "Spin echo"
     default_ranges: ClassVar = {"T2": (5.0, T2_RANGE_MS[1])}
     bounds: ClassVar = {"T2": TIME_BOUNDS_MS, "T1": TIME_BOUNDS_MS, "B1": B1_BOUNDS} | FLUID_BOUNDS
-    peaks_at_nominal_b1: ClassVar = True
     layers_needed: ClassVar = 12
 
     sequence: str = "spin_echo"
@@ -34,6 +33,10 @@ class SpinEcho(Decay, SliceSelective):
         if not self.is_one_train:
             return super().settings_in_play - {"b1", "slice_profile"}
         return super().settings_in_play | (set() if "T1" in self.priors else {"r1_over_r2"})
+
+    @property
+    def mirrors_b1(self) -> bool:
+        return True
 
     @property
     def is_one_train(self) -> bool:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Flip = Annotated[float, Field(ge=-360, le=360)]
 DF_BOUNDS_HZ = -5000.0, 5000.0
+_LEAST_INVERSION_DEG = 150
 MAX_REPEATS = 1_000_000
 # The settings that a plain train, played once, does without. They need version 2 of a protocol's file.
 EVENT_SETTINGS = (
@@ -119,7 +120,17 @@ class GradientEchoTrain(Train):
     @property
     def inverts(self) -> bool:
         """Whether `inversion_efficiency` has any effect."""
-        return self.inversion_ms is not None or any(each.kind == "inversion" for each in self.preparations)
+        prepared = any(each.kind == "inversion" for each in self.preparations)
+        return self.inversion_ms is not None or prepared or bool(self._crushed_inversions.any())
+
+    @property
+    def mirrors_b1(self) -> bool:
+        return bool(self._crushed_inversions.any())
+
+    @property
+    def _crushed_inversions(self) -> np.ndarray:
+        crushed = self._among(getattr(self, "crushed_pulses", ()))
+        return crushed & (np.abs(self.per_sample("flip_deg")) > _LEAST_INVERSION_DEG)
 
     @property
     def _repeats_read(self) -> int:
@@ -150,6 +161,7 @@ class GradientEchoTrain(Train):
         pulses["receiver_deg"] = self.per_sample("receiver_phase_deg") if self.receiver_phase_deg else phases[:-1]
         pulses["read"] = ~self._among(self.unread_pulses)
         pulses["crushed"] = self._among(getattr(self, "crushed_pulses", ()))
+        pulses["efficiency"] = np.where(self._crushed_inversions, max(self.inversion_efficiency, 1e-6), 1)
         if not self.rf_phase_deg:
             # A crushed inversion turns about the magnetisation's own side, so that the alternation can go on.
             pulses["phase_deg"] += 90 * pulses["crushed"]

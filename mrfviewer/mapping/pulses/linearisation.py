@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfviewer.core.arrays import as_real, chi_square_median
+from mrfviewer.core.parallel import chunks
 from mrfviewer.core.parameters import describe
 from mrfviewer.core.progress import silent
 from mrfviewer.mapping.pulses.unknowns import Unknowns
@@ -28,8 +29,9 @@ _ABOVE_FLOOR = 2.5
 class Evidence(NamedTuple):
     """Each voxel's likelihood of a change d (J,) in the settings is exp(pull·d − d·precision·d / 2).
 
-    Its log scale and its tissue then move by `steps` + `following` d. `residuals` (n, D) are in noise SDs, and are what no change of
-    the voxel's own tissue or settings explains; they have `freedom` dimensions. `noise` is a factor on the observed.
+    Its log scale and its tissue then move by `steps` + `following` d. `residuals` (n, D) are in noise SDs, and are
+    what no change of the voxel's own tissue or settings explains; they have `freedom` dimensions. `noise` is a factor
+    on the observation's.
     """
 
     precision: np.ndarray
@@ -61,7 +63,7 @@ class Linearisation:
         scales = own - len(self.free)
         moving = [0, *range(scales, own)]
         priors = [1e-3] * scales + [_PRIOR_PRECISION] * len(self.free)
-        gram = (columns @ columns.mT).astype(float) + np.diag(priors + [0] * len(self.unknowns))
+        gram = _gram(columns) + np.diag(priors + [0] * len(self.unknowns))
         pulls = (columns @ residuals[:, :, None]).astype(float)
 
         solved = np.linalg.solve(gram[:, :own, :own], np.dstack([pulls[:, :own], gram[:, :own, own:]]))
@@ -95,6 +97,10 @@ class Linearisation:
     def coordinates(self, tissues: Tissues) -> np.ndarray:
         """(n, free)."""
         return np.column_stack([self._coordinate(name, tissues[name]) for name in self.free])
+
+    def relaxations(self, tissues: Tissues) -> np.ndarray:
+        """The coordinates of the relaxation times alone, which tell one kind of tissue from another."""
+        return self.coordinates(tissues)[:, [describe(name).is_relaxation_time for name in self.free]]
 
     def _coordinate(self, name: str, values: np.ndarray) -> np.ndarray:
         low, high = self.protocol.priors[name]
@@ -178,6 +184,12 @@ class Linearisation:
     def _least_noise(self) -> np.ndarray:
         white = self.observation.signals / self.observation.noise
         return _LEAST_NOISE * np.sqrt(np.vecdot(white, white).real / white.shape[1])
+
+
+def _gram(columns: np.ndarray) -> np.ndarray:
+    """In double precision, since the settings' slopes differ only a little from the tissue's."""
+    parts = (columns[part].astype(float) for part in chunks(len(columns), 32))
+    return np.concatenate([each @ each.mT for each in parts])
 
 
 def _scales(signals: np.ndarray, simulated: np.ndarray, weights: np.ndarray) -> np.ndarray:

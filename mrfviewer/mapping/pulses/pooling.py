@@ -5,6 +5,7 @@ from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.spatial import cKDTree
 from scipy.special import softmax
 
@@ -166,17 +167,16 @@ class Pool:
         """The precision and the pull of the scan's settings and its field's coefficients."""
         size = len(self.unknowns)
         precision, pull = self._sum_over(slice(None))
+        least_precision = np.diag(self.unknowns.column("sd") ** -2) / self.weight
         for kind in range(self.kinds.max() + 1) if self.error else ():
             # Each kind's own offset from the scan's settings is integrated out.
             members = np.flatnonzero(self.kinds == kind)
             own_precision, own_pull = self._sum_over(members)
-            share = 1 / (1 + 1 / (self.weight * len(members) * self.error))
-            taken = share * own_precision[:, :size] @ np.linalg.pinv(own_precision[:size, :size], 1e-12, hermitian=True)
+            of_offset = own_precision[:size, :size] / (self.weight * len(members) * self.error) + least_precision
+            taken = np.linalg.solve(own_precision[:size, :size] + of_offset, own_precision[:size]).T
             precision -= taken @ own_precision[:size]
             pull -= taken @ own_pull[:size]
-        # Rounding can leave a direction that the voxels say nothing of slightly negative.
-        values, vectors = np.linalg.eigh(precision)
-        return self.weight * (vectors * values.clip(0)) @ vectors.T, self.weight * pull
+        return self.weight * precision, self.weight * pull
 
     def _sum_over(self, voxels: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         shapes = self.shapes[voxels]
@@ -187,16 +187,21 @@ class Pool:
         return summed, np.r_[self.pull[voxels].sum(axis=0), shapes.T @ self.pull[voxels, 0]]
 
     def _within_bounds(self, belief: Belief) -> Belief:
-        """The mean is held at each bound that it passes, and the other settings make up for that."""
+        """With the likeliest mean that is allowed, by least-distance programming (Lawson and Hanson 1974)."""
         size = len(self.unknowns)
-        held = belief
-        for _ in range(size):
-            allowed = self.unknowns.clipped(held.mean[:size])
-            beyond = np.abs(held.mean[:size] - allowed) / self.unknowns.column("sd")
-            if beyond.max() < 1e-6:
-                break
-            held = held.given(int(beyond.argmax()), allowed[beyond.argmax()])
-        return Belief(np.r_[self.unknowns.clipped(held.mean[:size]), held.mean[size:]], belief.covariance)
+        rows, least = self.unknowns.constraints
+        if (gaps := least - rows @ belief.mean[:size]).max() <= 0:
+            return belief
+        # In units of the prior's SDs, times and angles are alike.
+        sds = self.unknowns.column("sd")
+        values, vectors = np.linalg.eigh(belief.covariance[:size, :size] / np.outer(sds, sds))
+        roots = np.sqrt(values.clip(1e-14))
+        system = np.vstack([(rows * sds @ vectors * roots).T, gaps])
+        system /= np.linalg.norm(system, axis=0) + 1e-12
+        target = np.eye(size + 1)[-1]
+        misses = system @ nnls(system, target)[0] - target
+        step = vectors @ (misses[:-1] / -misses[-1] / roots) / sds
+        return Belief(belief.mean + belief.covariance[:, :size] @ step, belief.covariance)
 
 
 def _mixed(beliefs: list[Belief], shares: np.ndarray) -> Belief:

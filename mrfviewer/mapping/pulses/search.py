@@ -1,6 +1,6 @@
 """Gauss–Newton over a scan's unknown settings and the tissues of a sample of its voxels together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,9 @@ from mrfviewer.sequences.protocol import Tissues
 _MOST_ROUNDS = 14
 # No round moves a setting by more than this many of its prior's SDs.
 _LONGEST_STEP = 1.5
-_OFF_PEAK_B1 = 0.85
+_OFF_PEAK_B1 = 0.85, 1.15
+_OWN_ROUNDS = 4
+_RIDGE = 1.0
 _SURELY_IDEAL = 0.9
 # A field whose SD is below this is taken as flat, which spares the model a dimension.
 _FLAT = 0.015
@@ -68,33 +70,21 @@ def find_pulses(
         evidence = problem.evidence(tissues, unknowns.clipped(state[:size]), noise)
         noise = evidence.noise
         witnesses = problem.protocol.shows_pulses(tissues)
-        pool = Pool.of(unknowns, evidence, current, problem.coordinates(tissues), shapes, witnesses)
+        pool = Pool.of(unknowns, evidence, current, problem.relaxations(tissues), shapes, witnesses)
         verdict = pool.with_scatter(scatter).verdict()
         goal = verdict.chosen.mean
         # From far away, a straight line can seem to lead back to the ideal.
         chance_of_ideal = min(chance_of_ideal, verdict.chance_of_ideal)
         scatter = pool.scatter(goal)
-        print(
-            done,
-            goal[:size].round(2),
-            np.sqrt(np.diag(verdict.whole.covariance))[:size].round(2),
-            "field",
-            (shapes @ goal[size:]).std().round(3),
-            "sc",
-            scatter,
-            "e",
-            round(pool.error, 3),
-            "P",
-            round(chance_of_ideal, 3),
-            "noise",
-            np.median(noise).round(2),
-            round(evidence.freedom, 1),
-        ) if DEBUG else None
         if not done and not scatter and chance_of_ideal > _SURELY_IDEAL:
             break
-        if not done and unknowns.include_b1 and problem.protocol.peaks_at_nominal_b1:
-            goal = np.r_[_OFF_PEAK_B1, start[1:]]
+        if not done and unknowns.include_b1 and problem.protocol.mirrors_b1:
+            own_b1, tissues = _own_b1(problem, tissues, noise)
+            smooth = np.linalg.solve(shapes.T @ shapes + _RIDGE * np.eye(shapes.shape[1]), shapes.T @ own_b1)
+            state = np.r_[own_b1.mean(), start[1:size], smooth]
+            current = pool.settings(state)
             scatter = 0
+            continue
         change = pool.settings(goal) - current
         change[:, 0] += pool.own_b1(goal, scatter)
         share = stride.share(change, np.sqrt(np.diag(verdict.whole.covariance))[:size])
@@ -117,7 +107,26 @@ def find_pulses(
     return found(used[:size], pool.errors(verdict.whole, used), b1_map=b1_map, b1_scatter=scatter)
 
 
-DEBUG = False
+def _own_b1(problem: Linearisation, tissues: Tissues, noise: np.ndarray) -> tuple[np.ndarray, Tissues]:
+    """Each voxel's best B1 on either side of 1, with its tissue then, if all other settings are ideal."""
+    settings = problem.unknowns.settings(problem.unknowns.ideal)
+    del settings["b1"]
+    unknowns = Unknowns(problem.protocol.changed(**settings))
+    problem = replace(problem, unknowns=unknowns)
+    sides = []
+    for first in _OFF_PEAK_B1:
+        side = tissues | {"B1": np.full(len(noise), first)}
+        for _ in range(_OWN_ROUNDS):
+            evidence = problem.evidence(side, unknowns.ideal, noise)
+            change = (evidence.pull / (evidence.precision[:, 0] + unknowns.column("sd") ** -2)).clip(-0.1, 0.1)
+            side = problem.moved(side, (evidence.steps + evidence.following[:, :, 0] * change)[:, 1:])
+            side["B1"] = unknowns.clipped(side["B1"] + change[:, 0])
+        sides.append((side, np.vecdot(evidence.residuals, evidence.residuals) * evidence.noise**2))
+    (below, below_misfit), (above, above_misfit) = sides
+    # Where the two sides mirror each other, they must not mix.
+    is_above = above_misfit < 0.97 * below_misfit
+    best = {name: np.where(is_above, above[name], below[name]) for name in below}
+    return best["B1"], best
 
 
 class _Stride:

@@ -42,6 +42,8 @@ _UNKNOWNS = (
 )
 # The ripples of most profiles have this share of their prior's SD.
 _SMOOTH = 0.25
+# The least share of the signal in a layer. A profile with steps needs a little less than none beside them.
+_LEAST_LAYER = -0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,18 @@ class Unknowns:
         ripples = self.of_profile & (means == 0)
         sharp = np.where(self.of_profile, 0, means), np.where(self.of_profile, 0, sds)
         return [sharp, (means, np.where(ripples, _SMOOTH * sds, sds)), (means, sds)]
+
+    @cached_property
+    def constraints(self) -> tuple[np.ndarray, np.ndarray]:
+        """A (C, J) and b (C,), such that A values ≥ b keeps each within bounds, and the layers possible."""
+        identity = np.eye(len(self))
+        rows = [identity, -identity]
+        least = [self.column("low"), -self.column("high")]
+        if self.of_profile.any():
+            signal_shares = (self.layers.shapes * self.layers.flips)[:, :-1].T
+            rows.append(signal_shares @ identity[self.of_profile])
+            least.append(np.full(len(signal_shares), _LEAST_LAYER))
+        return np.vstack(rows), np.concatenate(least)
 
     def own_sds(self, values: np.ndarray) -> np.ndarray:
         """How far a voxel's own settings lie from the scan's."""

@@ -83,8 +83,9 @@ class SeriesSignals(Signals):
         frames, floored = self._measured(voxels, model)
         seen = np.isfinite(frames) & ~self.skipped
         noise = np.where(seen, self._noise.at(voxels), np.inf)
-        holds_coefficients = model.expansion is not None and self.length == model.samples
-        projection = np.linalg.pinv(model.expansion.T) if holds_coefficients else None
+        projection = None
+        if model.expansion is not None and self.length == model.samples:
+            projection = np.linalg.pinv(model.expansion.T)
         coils = floored * (self._array_floor.coils if self._array_floor else 1)
         return Observation(np.where(seen, frames, 0), noise, projection, model.magnitude, coils)
 

@@ -46,7 +46,7 @@ _SAMPLES_PER_CHUNK = 2**19
 class _Train(NamedTuple):
     """Events as kernels take them. Angles are in turns."""
 
-    # (flip, TR, TE, step of the frame's phase, 1 if crushed) × pulse.
+    # (flip, TR, TE, step of the frame's phase, its efficiency if crushed, or else 0) × pulse.
     pulses: np.ndarray
     # For each pulse, the number of the preparation before it, or 0.
     prepared: np.ndarray
@@ -102,7 +102,10 @@ def _in_pulse_frames(events: Events, spoiled: bool, off_resonant: bool) -> tuple
     steps = np.diff(frames, append=frames[-1] if events.repeats == 1 else frames[0] + events.phase_step_deg / 360)
     signed_flips = flips * (1 - 2 * (halves % 2))
     train = _Train(
-        pulses=np.array([signed_flips, pulses["tr_ms"], pulses["te_ms"], steps, pulses["crushed"]], np.float32),
+        pulses=np.array(
+            [signed_flips, pulses["tr_ms"], pulses["te_ms"], steps, pulses["crushed"] * pulses["efficiency"]],
+            np.float32,
+        ),
         prepared=pulses["preparation"].copy(),
         spoiled=spoiled,
         mixing=bool(off_resonant or np.abs(steps).max() > 1e-9),
@@ -202,7 +205,7 @@ def _run_train(
             # A pair of crushers leaves only what the pulse refocuses, and what stays along z.
             turned = 0 - p * square
             along *= square
-            tipped = z - 2 * z * square
+            tipped = (z - 2 * z * square) * pulses[4, pulse]
         real, imag = turned * at_echo, along * at_echo
         if mixing:
             real, imag = _turn(real, imag, cos_turns(df * te), cos_turns(df * te - 0.25))

@@ -13,6 +13,8 @@ PULSE = np.dtype(
         *((name, float) for name in ("flip_deg", "phase_deg", "receiver_deg", "tr_ms", "te_ms")),
         ("read", bool),
         ("crushed", bool),
+        # The share of Mz that outlasts a crushed pulse. It is above zero.
+        ("efficiency", float),
         # The number, from 1, of the preparation that comes just before the pulse; 0 for none.
         ("preparation", np.int32),
     ]
