@@ -132,3 +132,52 @@ def bad_pair(request, tmp_path):
     if request.param == "cut":
         paths[0].write_bytes(paths[0].read_bytes()[:9000])
     return *paths, cause
+
+
+@pytest.fixture(scope="session")
+def write_ismrmrd():
+    """Writes a file with the format's own library.
+
+    Each readout is a dict of `data` (coils, points), perhaps `traj` and `flags`, and fields or counters of its header;
+    `line` and `partition` are the two encoding steps. `encoded` and `recon` are (matrix, field of view in mm).
+    """
+    import ismrmrd
+    import numpy as np
+
+    def tags(**values):
+        return "".join(f"<{tag}>{value}</{tag}>" for tag, value in values.items())
+
+    def space(matrix, fov):
+        return tags(matrixSize=tags(**dict(zip("xyz", matrix, strict=True)))) + tags(
+            fieldOfView_mm=tags(**dict(zip("xyz", fov, strict=True)))
+        )
+
+    def acquisition(data, traj=None, flags=(), line=0, partition=0, **fields):
+        traj = None if traj is None else np.asarray(traj, np.float32)
+        made = ismrmrd.Acquisition.from_array(np.ascontiguousarray(data, np.complex64), traj)
+        made.idx.kspace_encode_step_1 = line
+        made.idx.kspace_encode_step_2 = partition
+        for name, value in fields.items():
+            setattr(made.idx if hasattr(made.idx, name) else made, name, value)
+        for flag in flags:
+            made.set_flag(getattr(ismrmrd, f"ACQ_IS_{flag}"))
+        return made
+
+    def write(path, readouts, encoded, recon=None, kind="cartesian", limits=None, more="", header="", second=None):
+        bounds = {name: tags(minimum=0, maximum=top, center=centre) for name, (top, centre) in (limits or {}).items()}
+        encodings = [
+            tags(encodedSpace=space(*encoded), reconSpace=space(*(recon or encoded)), encodingLimits=tags(**bounds))
+            + tags(trajectory=kind)
+            + more
+        ]
+        if second:
+            encodings.append(tags(encodedSpace=space(*second), reconSpace=space(*second), trajectory="cartesian"))
+        body = header + "".join(tags(encoding=each) for each in encodings)
+        path.unlink(missing_ok=True)
+        with ismrmrd.Dataset(str(path)) as dataset:
+            dataset.write_xml_header(f'<ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD">{body}</ismrmrdHeader>')
+        with ismrmrd.File(str(path), "a") as file:
+            file["dataset"].acquisitions = [acquisition(**each) for each in readouts]
+        return path
+
+    return write

@@ -11,6 +11,7 @@ from mrfviewer.cli.further import FURTHER, WithManyFiles, further_from
 from mrfviewer.cli.options import (
     CHOICES,
     FIT,
+    RAW,
     Folder,
     Output,
     PreFile,
@@ -29,20 +30,26 @@ commands = typer.Typer()
 
 
 @commands.command()
-def demo(output: Folder) -> None:
+def demo(
+    output: Folder,
+    raw: Annotated[bool, option("Also write the FISP series as raw spirals, in ISMRMRD.", "--raw")] = False,
+) -> None:
     """Write a simulated subject: scans, protocols, true maps and regions."""
     from mrfviewer.workspace.demo import write_demo
 
     with progress_bar() as progress:
-        write_demo(output, progress)
+        write_demo(output, progress, raw=raw)
     print(f"Wrote the simulated scans to {output}.")
 
 
 @commands.command(cls=WithManyFiles)
-@with_flags(FURTHER, FIT, CHOICES)
+@with_flags(FURTHER, FIT, CHOICES, RAW)
 def fit(
     file: Annotated[
-        Path, typer.Argument(metavar="SERIES", help="The series; of a vascular pair, the one after contrast.")
+        Path,
+        typer.Argument(
+            metavar="SERIES", help="The series, as images or raw k-space; of a pair, the one after contrast."
+        ),
     ],
     output: Folder,
     pre: PreFile = None,

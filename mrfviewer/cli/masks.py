@@ -8,9 +8,12 @@ import typer
 
 from mrfviewer.cli.console import note, progress_bar
 from mrfviewer.cli.flags import declare, option, with_flags
-from mrfviewer.cli.options import check_output
+from mrfviewer.cli.options import CHOICES, RAW, check_output, choices_from
+from mrfviewer.core.errors import Advice, InputError
+from mrfviewer.core.flags import flag
 
 if TYPE_CHECKING:
+    from mrfviewer.io.choices import Choices
     from mrfviewer.sampling.problem import ImageSet
 
 commands = typer.Typer()
@@ -31,6 +34,7 @@ _SOURCES = {
     "is_kspace": declare(bool | None, None, "What an array holds. [default: judged by its look]", "--kspace/--image"),
     "coils": declare(bool, False, "A 3-D array holds the coils of one image, not slices.", "--coils"),
 }
+_READING = RAW | {name: CHOICES[name] for name in ("series", "variable", "axes", "voxel_size_mm", "echo_times_ms")}
 
 
 def _announce(role: str, images: "ImageSet") -> None:
@@ -82,24 +86,58 @@ def design(
 
 
 @commands.command()
-@with_flags(_SOURCES)
+@with_flags(_READING, _SOURCES)
 def recon(
-    file: Annotated[Path, typer.Argument(help="Centred k-space, or images to undersample.")],
-    mask: Annotated[Path, typer.Option(help="The mask or trajectory: .npy, .mat, .cfl or .csv.")],
-    output: Annotated[Path, typer.Option("-o", "--output", help="The complex image: .npy, .mat or .cfl.")],
-    sd: Annotated[Path | None, typer.Option(help="Also write the posterior SD of the magnitude here.")] = None,
+    file: Annotated[Path, typer.Argument(help="Raw k-space; or, with --mask, also images to undersample.")],
+    output: Annotated[Path, option("The complex images: .nii.gz, .nii, .npy, .mat or .cfl.", "-o", "--output")],
+    mask: Annotated[
+        Path | None, typer.Option(help="Use only this mask or trajectory: .npy, .mat, .cfl or .csv.")
+    ] = None,
+    sd: Annotated[Path | None, typer.Option(help="With --mask, also write the magnitude's posterior SD.")] = None,
     **flags: Any,
 ) -> None:
-    """Reconstruct images from the k-space under a mask."""
+    """Reconstruct the images of a raw scan, or of the k-space under a mask."""
     from mrfviewer.io.arrays import ARRAY_SUFFIXES
+
+    choices = choices_from(flags)
+    for path in filter(None, (output, sd)):
+        check_output(path, (".nii.gz", ".nii", *ARRAY_SUFFIXES), file, *filter(None, [mask]), *choices.companions)
+    if not mask:
+        unused = [name for name, each in _SOURCES.items() if flags[name] != each.default and name != "is_kspace"]
+        if sd or unused:
+            cause = "--sd, --kind, --slice and the other settings of a mask's trial go with --mask."
+            raise InputError(cause, Advice("Without it, say how to read the scan with", axes="or", series=""))
+        _recon_whole(file, choices, output)
+        return
+    if unused := [name for name in _READING if flags[name] is not None]:
+        raise InputError("With --mask, the mask alone says what was sampled.", Advice("Leave out it or", *unused))
+    _recon_masked(file, mask, output, sd, {name: flags[name] for name in _SOURCES})
+
+
+def _recon_whole(file: Path, choices: "Choices", output: Path) -> None:
+    from mrfviewer.core.limits import shape_text
+    from mrfviewer.io.raw.scans import load_raw
+    from mrfviewer.io.raw_formats import HDF5_SUFFIXES, RAW_ARRAY_SUFFIXES
+
+    if file.suffix.lower() not in (*HDF5_SUFFIXES, *RAW_ARRAY_SUFFIXES) and file.exists():
+        raise InputError(f"{file.name} is not raw k-space.", Advice("To undersample images, give", "mask"))
+    scan = load_raw(file, choices)
+    note(*(each.worded(flag) for each in scan.notes))
+    from mrfviewer.kspace.raw_images import reconstructed
+    from mrfviewer.sampling.recon import write_images
+
+    with progress_bar() as progress:
+        write_images(output, scan.volume(reconstructed(scan, progress)), file)
+    sampling = dict(scan.description)["Sampling"]
+    print(f"{output}: {scan.frame_count} frame(s) of {shape_text(scan.grid)} from {sampling}")
+
+
+def _recon_masked(file: Path, mask: Path, output: Path, sd: Path | None, sources: dict[str, Any]) -> None:
     from mrfviewer.sampling.problem import Sources
     from mrfviewer.sampling.recon import MaskedSlices
 
-    for path in filter(None, (output, sd)):
-        check_output(path, ARRAY_SUFFIXES, file, mask)
-    masked = MaskedSlices(Sources([file], **flags), mask)
-    if masked.note:
-        note(masked.note)
+    masked = MaskedSlices(Sources([file], **sources), mask)
+    note(*masked.notes)
     with progress_bar() as progress:
         written = masked.write(output, sd, progress)
     print(f"{output}: {written} image(s) from {masked.design.candidates.budget_text(masked.design.count)}")

@@ -83,13 +83,28 @@ CHOICES = {
         str | None, None, "How a series holds subspace coefficients: halves, interleaved or leading.", metavar="ORDER"
     ),
 }
+RAW = {
+    "trajectory": declare(Path | None, None, "Raw data's trajectory: an array, or a Pulseq .seq.", metavar="FILE"),
+    "lines": declare(Path | None, None, "The lines that a Cartesian array holds: a mask or a list.", metavar="FILE"),
+    "frames": declare(
+        str | None,
+        None,
+        "What counts raw frames: contrast, repetition, set, phase or order; or how many.",
+        metavar="BY",
+    ),
+    "matrix": declare(str | None, None, "The images' size, for a trajectory. [default: the file's]", metavar="X,Y"),
+    "trajectory_unit": declare(
+        str | None, None, "Such as cycles/pixel, cycles/fov or cycles/m. [default: judged by its reach]", metavar="UNIT"
+    ),
+    "dwell_us": declare(float | None, None, "Between a readout's points, to correct off-resonance.", metavar="µS"),
+}
 FIT = SOURCE | OPTIONS | REMEDIES | LAYOUT
 
 
 def choices_from(flags: dict[str, Any]) -> "Choices":
     from mrfviewer.io.choices import Choices
 
-    return Choices().changed(**_of(CHOICES, flags))
+    return Choices().changed(**_of(CHOICES | RAW, flags))
 
 
 def layout_from(flags: dict[str, Any]) -> "Layout":
@@ -142,7 +157,7 @@ def is_free(scale: str | None) -> bool | None:
 
 
 def check_output(output: Path, suffixes: tuple[str, ...], *inputs: Path) -> None:
-    if output.suffix.lower() not in suffixes:
+    if not output.name.lower().endswith(suffixes):
         raise InputError(f"{output.name} must end in {' or '.join(suffixes)}.")
     if output.resolve() in (each.resolve() for each in inputs):
         raise InputError(f"{output.name} is an input; choose another name for the output.")

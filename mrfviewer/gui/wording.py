@@ -7,6 +7,8 @@ _PLACES = {
     "free_scale": "the scale chosen under Advanced",
     "echo_times_ms": "them under Advanced ▸ Echo times",
     "voxel_size_mm": "View ▸ Set the voxel size",
+    "trajectory": "a file named “traj” or a .seq, dropped together with the scan",
+    "lines": "a file named “lines”, dropped together with the scan",
     "basis": "their basis, by dropping a file with “basis” in its name",
 }
 

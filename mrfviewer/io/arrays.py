@@ -9,6 +9,7 @@ from mrfviewer.core.atomic import atomic
 from mrfviewer.core.errors import InputError, reading
 from mrfviewer.core.limits import check_size
 from mrfviewer.io.cfl import read_cfl, write_cfl
+from mrfviewer.io.npz import read_npz
 
 ARRAY_SUFFIXES = (".npy", ".mat", ".cfl")
 
@@ -26,18 +27,35 @@ def read_array(path: Path, names: Sequence[str]) -> np.ndarray:
         return read_cfl(path)
     if suffix == ".mat":
         return _matlab_matrix(path, names)
+    mapped = map_npy(path)
+    check_size(path.name, mapped.shape)
+    return np.array(mapped, mapped.dtype.newbyteorder("="))
+
+
+def map_npy(path: Path) -> np.ndarray:
+    """A NumPy array of any size, read only where it is used."""
     with reading(path, "a NumPy array"):
-        mapped = np.lib.format.open_memmap(path, mode="r")
-        check_size(path.name, mapped.shape)
-        if mapped.dtype.kind not in "biufc":
-            raise InputError(f"{path.name} does not hold numbers.")
-        return np.array(mapped, mapped.dtype.newbyteorder("="))
+        try:
+            mapped = np.lib.format.open_memmap(path, mode="r")
+        except ValueError as error:
+            if "greater than file size" not in str(error):
+                raise
+            raise ValueError("it is cut short; copy it again, and give the whole file.") from error
+    if mapped.dtype.kind not in "biufc":
+        raise InputError(f"{path.name} does not hold numbers.")
+    return mapped
+
+
+def named_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of numbers in a `.mat` or `.npz` file."""
+    from mrfviewer.io.matlab import read_mat
+
+    held = read_npz(path, "a NumPy archive") if path.suffix.lower() == ".npz" else read_mat(path)
+    return {name: each for name, each in held.items() if isinstance(each, np.ndarray) and each.dtype.kind in "biufc"}
 
 
 def _matlab_matrix(path: Path, names: Sequence[str]) -> np.ndarray:
-    from mrfviewer.io.matlab import read_mat
-
-    arrays = {name: value for name, value in read_mat(path).items() if isinstance(value, np.ndarray)}
+    arrays = named_arrays(path)
     matrices = {name: array for name, array in arrays.items() if array.squeeze().ndim > 1} or arrays
     if len(matrices) == 1:
         return next(iter(matrices.values()))

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from mrfviewer.core.errors import Advice, InputError
+from mrfviewer.core.limits import MAX_SIZE, MIN_SIZE
 from mrfviewer.sequences.protocol import Positive
 
 # The stored values that span one turn of phase, in each unit.
@@ -21,7 +22,20 @@ PHASE_TURNS = {
 }
 # The ways in which one real array holds complex numbers.
 STACKINGS = {"halves": "all real parts, then all imaginary ones", "interleaved": "real and imaginary parts in turn"}
+# What may count the frames of raw data: an array's axis of frames, and ISMRMRD's counters.
+FRAME_COUNTERS = "frame", "contrast", "repetition", "set", "phase"
+TRAJECTORY_UNITS = {
+    "cycles/pixel": "±0.5 at the edge of k-space",
+    "radians/pixel": "±π at the edge",
+    "unit": "±1 at the edge",
+    "edge": "its furthest point is at the edge",
+    "cycles/fov": "cycles per field of view",
+    "cycles/encoded-fov": "cycles per oversampled field of view",
+    **{f"{turn}/{length}": f"{turn} per {length}" for turn in ("cycles", "radians") for length in ("m", "cm", "mm")},
+}
 _OPTIONS_IN_MESSAGE = 12
+
+MatrixSize = Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)]
 
 
 class Choices(BaseModel):
@@ -29,6 +43,9 @@ class Choices(BaseModel):
 
     `frame`, counted from 1, is the only one to read of a series. `coefficients` says how a series holds subspace
     coefficients, and that its basis may have columns to spare.
+
+    The fields from `trajectory` on are for raw k-space, whose axes may also be p (points), r (readouts), c (coils) and
+    k (partitions in kz). `frames` is what counts its frames, or their number.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -43,6 +60,17 @@ class Choices(BaseModel):
     phase_unit: str | None = None
     coefficients: Literal["halves", "interleaved", "leading"] | None = None
     frame: PositiveInt | None = None
+    trajectory: Path | None = None
+    lines: Path | None = None
+    trajectory_unit: str | None = None
+    matrix: Annotated[tuple[MatrixSize, ...], Field(min_length=2, max_length=2)] | None = None
+    frames: str | None = None
+    dwell_us: Positive | None = None
+
+    @property
+    def companions(self) -> list[Path]:
+        """The other files that are read along with it."""
+        return [path for path in (self.phase, self.imaginary, self.trajectory, self.lines) if path]
 
     def changed(self, **answers: Any) -> Self:
         """A validated copy with other answers."""
@@ -54,7 +82,7 @@ class Choices(BaseModel):
             cause = f"{answers.get(field)!r} cannot be used: {first['msg'].removeprefix('Value error, ')}."
             raise InputError(cause, Advice("Correct", field)) from None
 
-    @field_validator("voxel_size_mm", "echo_times_ms", mode="before")
+    @field_validator("voxel_size_mm", "echo_times_ms", "matrix", mode="before")
     @classmethod
     def _from_text(cls, value: Any, info: Any) -> Any:
         if not isinstance(value, str):
@@ -62,7 +90,9 @@ class Choices(BaseModel):
         parts = re.split(r",?\s*[;x×]\s*|,?\s+", value.strip(" []()"))
         # Commas part the numbers unless something else does, and then they are decimal.
         parts = parts[0].split(",") if len(parts) == 1 else [part.replace(",", ".") for part in parts]
-        return parts * 3 if len(parts) == 1 and info.field_name == "voxel_size_mm" else [part for part in parts if part]
+        if len(parts) == 1:
+            return parts * {"voxel_size_mm": 3, "matrix": 2}.get(info.field_name, 1 if parts[0] else 0)
+        return [part for part in parts if part]
 
     @field_validator("axes")
     @classmethod
@@ -70,9 +100,26 @@ class Choices(BaseModel):
         if value is None:
             return None
         letters = re.sub(r"[\s,]", "", value.lower())
-        if not set("xy") <= set(letters) <= set("xyzt") or len(set(letters)) < len(letters):
-            raise ValueError("name each stored axis once, with x, y, z and t (for echoes or frames), as in xyzt")
+        is_named = set("xy") <= set(letters) <= set("xyztck") or set("p") <= set(letters) <= set("prctzk")
+        if not is_named or len(set(letters)) < len(letters):
+            raise ValueError(
+                "name each stored axis once, with x, y, z and t (for echoes or frames), as in xyzt; raw k-space also "
+                "has p (points), r (readouts), c (coils) and k (partitions)"
+            )
         return letters
+
+    @field_validator("trajectory_unit", "frames")
+    @classmethod
+    def _check_word(cls, value: str | None, info: Any) -> str | None:
+        if value is None:
+            return None
+        word = value.strip().lower()
+        if info.field_name == "trajectory_unit" and word not in TRAJECTORY_UNITS:
+            raise ValueError(f"it must be one of {', '.join(TRAJECTORY_UNITS)}")
+        counters = (*FRAME_COUNTERS[1:], "segment", "order")
+        if info.field_name == "frames" and word not in counters and not re.fullmatch(r"[1-9][0-9]{0,6}", word):
+            raise ValueError(f"it must be the number of frames, or one of {', '.join(counters)}")
+        return word
 
     @field_validator("phase_unit")
     @classmethod

@@ -14,6 +14,7 @@ from mrfviewer.io.choices import STACKINGS, Choices, Question
 from mrfviewer.io.coefficients import unstacked
 from mrfviewer.io.images.formats import FORMATS, format_of, stem
 from mrfviewer.io.images.phase import with_imaginary, with_phase
+from mrfviewer.io.raw_formats import is_raw
 
 
 def load_volume(path: str | PathLike[str], choices: Choices | None = None) -> Volume:
@@ -31,6 +32,11 @@ def load_volume(path: str | PathLike[str], choices: Choices | None = None) -> Vo
         volume = with_imaginary(volume, _companion(choices.imaginary, choices))
     if choices.coefficients in STACKINGS:
         volume = replace(volume, data=unstacked(volume.name, volume.frames, str(choices.coefficients)))
+    return with_choices(volume, Path(path), choices)
+
+
+def with_choices(volume: Volume, path: Path, choices: Choices) -> Volume:
+    """With the voxel size, the echo times and the frame that the user gave, and with where it was read from."""
     if choices.voxel_size_mm:
         volume = replace(volume, affine=volume.affine * [*(choices.voxel_size_mm / volume.spacing_mm), 1])
     if times := choices.echo_times_ms:
@@ -40,7 +46,7 @@ def load_volume(path: str | PathLike[str], choices: Choices | None = None) -> Vo
     if choices.frame:
         volume = one_frame(volume, choices.frame)
     # A scanner's folder may hold another patient tomorrow, but a series' UID is its own.
-    place = volume.dicom_series or str(Path(path).resolve())
+    place = volume.dicom_series or str(path.resolve())
     return replace(volume, origin=value_digest(place, volume.name, choices.series, choices.variable))
 
 
@@ -72,6 +78,8 @@ def file_stamps(path: Path | None) -> list[tuple[str, int, int]]:
 def _read(path: Path, choices: Choices) -> Volume:
     if not path.exists():
         raise InputError(f"{path}: no such file.")
+    if is_raw(path, choices):
+        raise InputError(f"{path.name} is raw k-space, not images; `mrfviewer recon` makes images of it.")
     if not (module := format_of(path)):
         raise InputError(f"{path.name} is not an image that mrfviewer reads ({', '.join(FORMATS)}, or a folder).")
     return import_module(f"mrfviewer.io.images.{module}").read(path, choices)

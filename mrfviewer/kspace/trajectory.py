@@ -70,6 +70,15 @@ class Trajectory(Operator):
         starts = np.arange(0, cells.size + 1, 4)
         return sparse.csr_array((shares, cells.ravel(), starts), shape=(len(at), np.prod(self.shape)))
 
+    @property
+    def density_weights(self) -> np.ndarray:
+        """(shots, samples), at most 1, which even out the samples' density (Pipe and Menon 1999)."""
+        grid = self.gridding()
+        weights = np.ones(grid.shape[0])
+        for _ in range(8):
+            weights /= grid @ (grid.T @ weights)
+        return np.minimum(weights, 1).reshape(self.k.shape[:2])
+
     @cached_property
     def weighted(self) -> "WeightedTrajectory":
         return WeightedTrajectory(self)
@@ -80,11 +89,7 @@ class WeightedTrajectory(Operator):
 
     def __init__(self, trajectory: Trajectory) -> None:
         self._trajectory = trajectory
-        grid = trajectory.gridding()
-        weights = np.ones(grid.shape[0])
-        for _ in range(8):  # Pipe and Menon 1999.
-            weights /= grid @ (grid.T @ weights)
-        self.weights = np.minimum(weights, 1).reshape(trajectory.k.shape[:2])
+        self.weights = trajectory.density_weights
         spread = trajectory.adjoint(self.weights / np.sqrt(np.prod(trajectory.shape)), oversize=2)
         self._transfer = fft.fft2(fft.ifftshift(spread)).real.copy()
         # The step is stable once its largest eigenvalue is 1.

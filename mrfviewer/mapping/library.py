@@ -1,8 +1,10 @@
 """Reading a request's files, each only once."""
 
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +17,10 @@ from mrfviewer.io.coefficients import coefficients_question
 from mrfviewer.io.dictionaries.files import load_dictionary
 from mrfviewer.io.dictionaries.layouts import Layout, UnknownLayout
 from mrfviewer.io.images.echo_files import join_companions
-from mrfviewer.io.protocols.toml import BUILT_IN, load_protocol
+from mrfviewer.io.protocols.toml import BUILT_IN, load_protocol, pulseq_file_of
+from mrfviewer.io.raw_formats import NoTrajectory, check_not_kspace
 from mrfviewer.io.volumes import file_stamps, load_volume
+from mrfviewer.kspace.raw_scan import RawScan
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.exam import Exam, Role
 from mrfviewer.mapping.further.roles import one_of_each, told_role
@@ -45,15 +49,36 @@ class Library:
 
     def __init__(self) -> None:
         self._volumes: dict[ImageFile, tuple[object, Volume]] = {}
+        self._raw_scans: dict[tuple[ImageFile, int | None], tuple[object, RawScan]] = {}
         self._dictionaries: dict[object, Dictionary] = {}
 
     def volume(self, file: ImageFile) -> Volume:
+        """Of raw k-space, it is only to look at: one quick picture stands for every frame."""
         stamps = file.stamps
         if (kept := self._volumes.get(file)) is None or kept[0] != stamps:
+            with _asking_about(file):
+                volume = _pictured(self.raw_scan(file)) if file.is_raw else load_volume(file.path, file.choices)
+            kept = self._volumes[file] = stamps, volume
+        return kept[1]
+
+    def raw_scan(self, file: ImageFile, settings: FitSettings | None = None) -> RawScan:
+        """With `settings`, its frames are counted as their protocol's, whose Pulseq file may give the trajectory."""
+        from mrfviewer.io.raw.scans import load_raw
+
+        source = _with_edits(self.source(settings), settings.edits) if settings else None
+        frame_count = source.lengths[0] if source else None
+        stamps = file.stamps
+        if (kept := self._raw_scans.get((file, frame_count))) is None or kept[0] != stamps:
             try:
-                kept = self._volumes[file] = stamps, load_volume(file.path, file.choices)
-            except Question as question:
-                raise Unanswered(file, question) from question
+                with _asking_about(file):
+                    kept = self._raw_scans[file, frame_count] = stamps, load_raw(file.path, file.choices, frame_count)
+            except NoTrajectory:
+                protocol = settings.fingerprints if settings else None
+                if not protocol or holds_simulations(protocol) or not (sequence := pulseq_file_of(protocol)):
+                    raise
+                return self.raw_scan(
+                    ImageFile(path=file.path, choices=file.choices.changed(trajectory=sequence)), settings
+                )
         return kept[1]
 
     def further_files(
@@ -78,6 +103,7 @@ class Library:
 
     def keep_only(self, files: list[ImageFile]) -> None:
         self._volumes = {file: kept for file, kept in self._volumes.copy().items() if file in files}
+        self._raw_scans = {key: kept for key, kept in self._raw_scans.copy().items() if key[0] in files}
 
     def fingerprints(self, path: Path, layout: Layout | None) -> FingerprintSource:
         if not holds_simulations(path):
@@ -102,6 +128,8 @@ class Library:
     def basis(self, request: Request, source: FingerprintSource | None) -> np.ndarray | None:
         """The columns that the series has coefficients for. None for frames, or for a dictionary's whole basis."""
         file = request.exam.main
+        if file.is_raw:
+            return _basis(request.basis) if request.basis else None
         series = self.volume(file)
         if request.basis:
             basis = _basis(request.basis)
@@ -127,12 +155,27 @@ class Library:
 
     def case(self, request: Request, source: FingerprintSource | None = None) -> Case:
         """A `source` that is at hand takes the place of the request's own."""
+        scans = request.exam.fingerprinted.images
+        raw = [file for file in request.images if file.is_raw]
+        if raw and set(raw) != set(scans):
+            name = next((file for file in raw if file not in scans), raw[0]).path.name
+            raise InputError(
+                f"{name} is raw k-space, which only the series or both scans of a pair may be. "
+                "`mrfviewer recon` makes images of it."
+            )
+
+        def read(file: ImageFile) -> Any:
+            return self.raw_scan(file, request) if file in raw else self.volume(file)
+
         try:
-            volumes = dict(zip(request.images, run(self.volume, request.images), strict=True))
+            volumes = dict(zip(request.images, run(read, request.images), strict=True))
         except Unanswered as error:
             raise _about_its_own_scan(error, request.exam) from error.question
+        series = volumes[request.exam.main].header if raw else volumes[request.exam.main]
+        if not (raw or series.side_known or request.basis):
+            check_not_kspace(series.name, series.frames[..., series.frame_count // 2])
         if not (source or request.fingerprints or request.exam.is_pair):
-            source = header_protocol(volumes[request.exam.main], request.sequence)
+            source = header_protocol(series, request.sequence)
         source = source or self.source(request)
         return Case.of(
             request.exam.with_images(volumes[file] for file in request.exam.images),
@@ -143,6 +186,20 @@ class Library:
             given={name: volumes[file] for name, file in request.given.items()},
             **request.part(Options),
         )
+
+
+@contextmanager
+def _asking_about(file: ImageFile) -> Iterator[None]:
+    try:
+        yield
+    except Question as question:
+        raise Unanswered(file, question) from question
+
+
+def _pictured(scan: RawScan) -> Volume:
+    from mrfviewer.kspace.first_picture import first_picture
+
+    return scan.volume(np.broadcast_to(first_picture(scan)[..., None], scan.header.data.shape))
 
 
 def _about_its_own_scan(error: Unanswered, exam: Exam[ImageFile]) -> InputError:

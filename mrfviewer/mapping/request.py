@@ -11,6 +11,7 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.io.choices import Choices
 from mrfviewer.io.dictionaries.layouts import Layout
 from mrfviewer.io.images.folders import pair_choices
+from mrfviewer.io.raw_formats import is_raw
 from mrfviewer.io.volumes import file_stamps
 from mrfviewer.mapping.exam import Exam, Role
 from mrfviewer.mapping.options import Options
@@ -24,11 +25,13 @@ class ImageFile(BaseModel):
     choices: Choices = Choices()
 
     @property
+    def is_raw(self) -> bool:
+        return is_raw(self.path, self.choices)
+
+    @property
     def stamps(self) -> tuple[tuple[str, int, int], ...]:
         """They change with anything that is read along with it, such as its sidecar or its phase."""
-        return tuple(
-            stamp for path in (self.path, self.choices.phase, self.choices.imaginary) for stamp in file_stamps(path)
-        )
+        return tuple(stamp for path in (self.path, *self.choices.companions) for stamp in file_stamps(path))
 
 
 @dataclass(frozen=True, kw_only=True)

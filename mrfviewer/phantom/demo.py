@@ -1,6 +1,8 @@
 """Simulated scans of the simulated brain, with the true maps that made them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -10,8 +12,10 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.core.volume import Volume
 from mrfviewer.io.protocols.toml import load_protocol
+from mrfviewer.kspace.raw_scan import RawScan
 from mrfviewer.phantom import further
 from mrfviewer.phantom.brain import REGION_NAMES, tissue_maps
+from mrfviewer.phantom.spirals import acquire_spirals
 from mrfviewer.phantom.tissues import OTHER_DECAY
 from mrfviewer.phantom.voxels import POST_GAIN, REFOCUSING_LOSS, equivalent_cylinders
 from mrfviewer.sequences.gesfidse import Gesfidse
@@ -30,7 +34,7 @@ class Demo:
     """`truth` is NaN outside the brain; `regions` holds the labels of `brain.REGION_NAMES`, from 1.
 
     `cylinders` (N,) are the equal, randomly tilted vessels that give the signal of each voxel in the brain.
-    `adc` is a measured map in µm²/s, and zero outside the brain.
+    `adc` is a measured map in µm²/s, and zero outside the brain. `spirals` acquires the FISP series as raw data.
     """
 
     pre: Volume
@@ -45,6 +49,7 @@ class Demo:
     cylinders: dict[str, np.ndarray]
     regions: np.ndarray
     affine: np.ndarray
+    spirals: Callable[[Progress], RawScan]
 
 
 def make_demo(
@@ -75,9 +80,11 @@ def make_demo(
     adc_errors = np.random.default_rng((seed, 6)).normal(0, _ADC_NOISE / snr, shape)
     adc = np.nan_to_num(brain.maps["ADC"] * np.exp(adc_errors, dtype=np.float32))
 
+    def noise_sd(like: np.ndarray) -> float:
+        return float(np.median(np.abs(like).max(axis=1))) / snr
+
     def noisy(signals: np.ndarray, like: np.ndarray, scan: int) -> np.ndarray:
-        noise_sd = float(np.median(np.abs(like).max(axis=1))) / snr
-        return _with_noise(signals, brain.mask, noise_sd, (seed, scan), progress)
+        return _with_noise(signals, brain.mask, noise_sd(like), (seed, scan), progress)
 
     def echo_train(name: str, times_ms: np.ndarray, signals: np.ndarray) -> Volume:
         return Volume(np.abs(signals), brain.affine, name, times_ms, {"field_T": vascular.field_T}, simulated=True)
@@ -105,6 +112,7 @@ def make_demo(
         cylinders=cylinders,
         regions=brain.regions,
         affine=brain.affine,
+        spirals=partial(acquire_spirals, train, brain.mask, brain.affine, noise_sd(train)),
     )
 
 

@@ -63,10 +63,23 @@ def as_scanned(image: np.ndarray, name: str, seed: int) -> np.ndarray:
     return image
 
 
+def _held(kspace: np.ndarray) -> np.ndarray:
+    size = combined(kspace / np.abs(kspace).max())
+    return size > 1e-6 * np.sqrt(np.mean(size**2))
+
+
+def padding(images: Sequence[np.ndarray]) -> np.ndarray:
+    """(rows, cols): the outer lines of k-space that hold zeros in every image, and that their scanner cannot give."""
+    held = np.any([_held(to_kspace(image)) for image in images], axis=0)
+    rows, cols = (np.flatnonzero(held.any(axis)) for axis in (1, 0))
+    outside = np.ones(held.shape, bool)
+    outside[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1] = False
+    return outside
+
+
 def _check_fully_sampled(name: str, kspace: np.ndarray) -> None:
     """Raw data holds some true zeros and may be padded alike on both sides; any other gap is undersampling."""
-    size = combined(kspace / np.abs(kspace).max())
-    held = size > 1e-6 * np.sqrt(np.mean(size**2))
+    held = _held(kspace)
     inner = held
     gaps = False
     for _ in range(2):

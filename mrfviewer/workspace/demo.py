@@ -18,10 +18,11 @@ from mrfviewer.io.protocols.toml import save_protocol
 from mrfviewer.regions.labels import Regions, save_regions
 
 _SCANS = ("demo_pre", "demo_post", "demo_MESE", "demo_MEGRE", "demo_ADC", "demo_fisp")
+_RAW_SCAN = "demo_fisp_spirals.h5"
 
 
-def write_demo(folder: Path, progress: Progress, ending: str = ".nii.gz") -> None:
-    """The scans, their protocols, the true maps and the regions."""
+def write_demo(folder: Path, progress: Progress, ending: str = ".nii.gz", raw: bool = False) -> None:
+    """The scans, their protocols, the true maps and the regions; and if `raw`, the FISP series as raw spirals too."""
     from mrfviewer.phantom.brain import REGION_NAMES
     from mrfviewer.phantom.demo import make_demo
 
@@ -43,18 +44,32 @@ def write_demo(folder: Path, progress: Progress, ending: str = ".nii.gz") -> Non
         save_protocol(demo.fisp_protocol, staging / "demo_fisp.toml")
         regions = Regions(demo.regions.astype(np.uint8), dict(enumerate(REGION_NAMES, 1)))
         save_regions(regions, demo.fisp, staging / f"demo_dseg{ending}")
+        if raw:
+            from mrfviewer.io.raw.ismrmrd.writing import write_ismrmrd
+            from mrfviewer.phantom.spirals import DWELL_US
+
+            write_ismrmrd(staging / _RAW_SCAN, demo.spirals(progress), DWELL_US)
+            save_protocol(demo.fisp_protocol, (staging / _RAW_SCAN).with_suffix(".toml"))
 
 
 def demo_folder() -> Path:
     return cache_folder() / f"demo-{source_digest('phantom', 'sequences', 'workspace.demo')}"
 
 
-def demo_scans(progress: Progress) -> list[Path]:
-    """The demo's scans in the cache, made on first use."""
+def holds_raw_demo(paths: list[Path]) -> bool:
+    return demo_folder() / _RAW_SCAN in paths
+
+
+def demo_scans(progress: Progress, raw: bool = False) -> list[Path]:
+    """The demo's scans in the cache, made on first use; or its one `raw` scan."""
     folder = demo_folder()
     paths = [folder / f"{name}.nii" for name in _SCANS]
-    if not all(path.exists() and path.with_suffix(".json").exists() for path in paths):
+    needed = [*paths, *(path.with_suffix(".json") for path in paths)]
+    if raw:
+        paths = [folder / _RAW_SCAN]
+        needed = [*paths, paths[0].with_suffix(".toml")]
+    if not all(path.exists() for path in needed):
         for older in set(folder.parent.glob("demo-*")) - {folder}:
             rmtree(older, ignore_errors=True)
-        write_demo(folder, progress, ".nii")
+        write_demo(folder, progress, ".nii", raw)
     return paths

@@ -1,11 +1,13 @@
 """A request that is open, and how far its fit has come."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mrfviewer.core.progress import Progress
+from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.library import Library
 from mrfviewer.mapping.methods import METHODS
 from mrfviewer.mapping.protocol_in_force import ProtocolInForce
@@ -30,13 +32,28 @@ class OpenExam:
     fit: "Fit | None" = None
     finished: bool = False
     error: str = ""
+    # Of the scan as the fit read it.
+    scan_digest: str = ""
     _files_state: object = None
 
     def prepared(self, library: Library, progress: Progress) -> "Fit":
         from mrfviewer.mapping.fitting.fit import Fit
 
+        return Fit(self._case(library), progress)
+
+    def prepared_in_stages(self, library: Library, progress: Progress) -> Iterator["Fit"]:
+        """One fit for images. Raw k-space has a rough one first, and its final one last."""
+        from mrfviewer.mapping.fitting.fit import Fit
+        from mrfviewer.mapping.raw.stages import stages
+
+        for case in stages(self._case(library), progress):
+            yield Fit(case, progress)
+
+    def _case(self, library: Library) -> Case:
         self._files_state = library.state(self.request)
-        return Fit(library.case(self.request), progress)
+        case = library.case(self.request)
+        self.scan_digest = case.series.content_digest
+        return case
 
     def answers(self, request: Request, library: Library) -> bool:
         """Whether fitting `request` now would give these same maps."""

@@ -35,8 +35,11 @@ class OpenImages:
         self.reference_file = (workspace.reference if workspace.regions or workspace.pins else None) or files[0]
         self.volumes = {file: library.volume(file) for file in dict.fromkeys([*files, self.reference_file])}
         self.saved_maps = load_results(workspace.maps, lambda path: self.volumes[ImageFile(path=path)])
-        reference = self.volumes[self.reference_file]
-        self.digest = reference.content_digest
+        self.raw_files = {file for file in self.volumes if file.is_raw}
+        self.digests = {file: volume.content_digest for file, volume in self.volumes.items()}
+        self.digests |= {file: library.raw_scan(file).content_digest for file in self.raw_files}
+        self.digest = self.digests[self.reference_file]
+        reference = self._shown(self.reference_file)
         self.reference = replace(reference, data=_overview(image_layer("", reference)))
         self.bounds = tissue_bounds(self.reference.data)
         scans = [request.exam.main for request in workspace.requests] + [
@@ -98,16 +101,28 @@ class OpenImages:
         for request in workspace.requests:
             main = self.volumes[request.exam.main]
             scans = [
-                self._of_day(image_layer(each.role.capitalize(), self.volumes[each.image]), main)
+                self._of_day(
+                    image_layer(self._title(each.image, each.role.capitalize()), self._shown(each.image)), main
+                )
                 for each in request.exam.fingerprinted.acquisitions
             ]
             for earlier, later in pairwise(scans):
                 later.under = earlier
             layers += scans
-        volumes = [self.volumes[file] for file in workspace.images]
+        volumes = [self._shown(file) for file in workspace.images]
         first = next((each for each in volumes if each.data.ndim == 3), None)
         names = ("Anatomy" if each is first else "Series" if each.data.ndim > 3 else "Image" for each in volumes)
-        return [*layers, *map(image_layer, names, volumes)]
+        return [*layers, *map(image_layer, map(self._title, workspace.images, names), volumes)]
+
+    def _shown(self, file: ImageFile) -> Volume:
+        """A raw scan has one picture for all of its frames."""
+        volume = self.volumes[file]
+        return replace(volume, data=volume.data[..., 0]) if file in self.raw_files else volume
+
+    def _title(self, file: ImageFile, title: str) -> str:
+        if file not in self.raw_files:
+            return title
+        return f"{title}, raw" if "contrast" in title else "Raw scan"
 
 
 def numbered(name: str, count: int) -> str:

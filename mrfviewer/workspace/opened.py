@@ -95,8 +95,8 @@ class OpenWorkspace:
 
     def _notice_other_scan(self, exam: OpenExam) -> None:
         """A refit reads the file again, which may have been replaced since it was opened."""
-        opened = self.images.volumes.get(exam.request.exam.main)
-        replaced = opened and exam.fit and exam.fit.case.exam.main.content_digest != opened.content_digest
+        opened = self.images.digests.get(exam.request.exam.main)
+        replaced = opened and exam.scan_digest not in ("", opened)
         if replaced and self.editor.regions.names:
             self._foreign_regions = StoredRegions.of(self.editor.regions, self.images.digest)
 

@@ -7,7 +7,7 @@ from mrfviewer.core.progress import Progress
 from mrfviewer.mapping.library import Library
 from mrfviewer.mapping.request import ImageFile
 from mrfviewer.regions.labels import load_regions
-from mrfviewer.workspace.demo import demo_scans
+from mrfviewer.workspace.demo import demo_scans, holds_raw_demo
 from mrfviewer.workspace.joining import FurtherAnswers
 from mrfviewer.workspace.opened import OpenWorkspace
 from mrfviewer.workspace.sorting import Answers, sort_files
@@ -46,7 +46,7 @@ def _scans(files: Iterable[ImageFile]) -> set[tuple[Path, str | None, str | None
 
 def open_stored(workspace: Workspace, library: Library, progress: Progress) -> OpenWorkspace:
     if workspace.is_demo:
-        demo_scans(progress)
+        demo_scans(progress, holds_raw_demo(workspace.paths))
     return OpenWorkspace(workspace, library)
 
 

@@ -13,6 +13,7 @@ from mrfviewer.io.images.echo_files import join_companions
 from mrfviewer.io.images.folders import list_series
 from mrfviewer.io.images.formats import ending, format_of, stem
 from mrfviewer.io.images.names import pair_by_name
+from mrfviewer.io.raw_formats import is_raw
 from mrfviewer.mapping.exam import Exam
 from mrfviewer.mapping.further.roles import role_of
 from mrfviewer.mapping.header_protocol import sequence_of
@@ -22,6 +23,7 @@ from mrfviewer.regions.labels import REGION_WORDS
 from mrfviewer.results.loading import identify
 from mrfviewer.results.record import read_record
 from mrfviewer.workspace.joining import FurtherAnswers, joined
+from mrfviewer.workspace.raw_files import ask_about_frames, sampling_files, with_sampling
 from mrfviewer.workspace.stored import Workspace
 
 # What comes along when a whole folder's files are selected, and is read with an image or not at all.
@@ -42,13 +44,20 @@ def sort_files(paths: list[Path], base: Workspace, library: Library, answers: An
     paths = [path.absolute() for path in paths if path.suffix.lower() not in _SIDE_FILES] or paths[:1]
     if missing := [path for path in paths if not path.exists()]:
         raise InputError(f"{missing[0]}: no such file.")
+    sampling = sampling_files(paths)
+    # BART's two files are one array.
+    paths = [
+        path
+        for path in paths
+        if path not in sampling and not (path.suffix == ".hdr" and path.with_suffix(".cfl") in paths)
+    ]
     fingerprints = [path for path in paths if _holds_fingerprints(path, alone=len(paths) == 1 and not base.paths)]
     bases = [path for path in paths if path.is_file() and "basis" in _words(path) and path not in fingerprints]
     files = [path for path in paths if path not in fingerprints + bases]
     maps = [path for path in files if ending(path.name).startswith(".nii") and identify(path)]
     regions = [path for path in files if path.is_file() and _words(path) & REGION_WORDS and path not in maps]
     images = [
-        ImageFile(path=path, choices=recall(path, answers.choices.get(path, choices)))
+        ImageFile(path=path, choices=recall(path, answers.choices.get(path, with_sampling(path, choices, sampling))))
         for path, choices in join_companions([path for path in files if path not in maps + regions])
     ]
     if not (images or maps or base.paths):
@@ -101,6 +110,8 @@ def _with_coefficients_settled(request: Request, library: Library, answers: Answ
         request = replace(request, exam=Exam.of(file))
     holds_dictionary = request.fingerprints and holds_simulations(request.fingerprints)
     library.basis(request, library.source(request) if holds_dictionary else None)
+    if file.is_raw:
+        ask_about_frames(request, library)
     return request
 
 
@@ -125,7 +136,7 @@ def _words(path: Path) -> set[str]:
 
 def _holds_fingerprints(path: Path, alone: bool) -> bool:
     """A MATLAB file of matrices is a dictionary, unless there is nothing to fit it to."""
-    if path.suffix.lower() == ".mat" and "basis" not in _words(path):
+    if path.suffix.lower() == ".mat" and "basis" not in _words(path) and not is_raw(path, Choices()):
         from mrfviewer.io.matlab import read_mat
 
         variables = read_mat(path)

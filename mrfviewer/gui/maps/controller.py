@@ -140,9 +140,10 @@ class Controller(QObject):
             self.jobs.long.cancel(key)
 
     def _fit(self, opened: OpenWorkspace, exam: OpenExam, progress: Progress) -> Iterator["Fit | bool"]:
-        """Runs in the background; yields the fit, then whether it is finished."""
+        """Runs in the background; yields the fit and any that sharpen it, and whether it is finished."""
         progress("Preparing", 0)
-        fit = exam.prepared(self.library, progress)
+        fits = exam.prepared_in_stages(self.library, progress)
+        fit = next(fits)
         for parameter in fit.maps.parameters:
             colour_table(parameter.colour_map)  # Loading a colour map would stall the first paint.
         yield fit
@@ -150,6 +151,10 @@ class Controller(QObject):
         visible = np.linalg.solve(fit.maps.reference.affine, [*scene.world_mm(scene.cursor), 1])[2]
         for _ in fit.run(progress, round(visible)):
             yield False
+        for sharper in fits:
+            # The rough maps stay until these are whole, so that the picture never goes blank.
+            sharper.finish(progress)
+            yield sharper
         yield True
 
     def _advance(self, exam: OpenExam, news: "Fit | bool") -> None:

@@ -32,6 +32,7 @@ def _file(panel: MapsPanel) -> list[Action]:
         entry("Open a folder…", panel.choose_folder, "Ctrl+Shift+O", "DICOM, ParaVision or BIDS."),
         entry("Add to this case…", partial(panel.choose, add=True), "Ctrl+D", "Anatomy, maps or another scan."),
         entry("Open the demo", files.open_demo, tip="A simulated brain with a tumour and a stroke."),
+        entry("Open the demo as raw spirals", partial(files.open_demo, raw=True), tip="Its FISP scan, as k-space."),
         *([line, *reopen] if reopen else []),
         line,
         entry("Save the workspace", files.save, "Ctrl+S", "The files' places, the settings, regions and view."),

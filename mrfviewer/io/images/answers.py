@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 def remember(path: Path, choices: Choices) -> None:
     """Keep the answers for this state of the file. A store that cannot be written only means asking again."""
     with suppress(InputError, OSError), atomic(_store(path, choices)) as target:
-        target.write_text(choices.model_dump_json(exclude={"phase", "imaginary"}), "utf-8")
+        target.write_text(choices.model_dump_json(exclude={"phase", "imaginary", "trajectory", "lines"}), "utf-8")
 
 
 def recall(path: Path, choices: Choices | None = None) -> Choices:

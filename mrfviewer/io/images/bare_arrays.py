@@ -15,6 +15,7 @@ from mrfviewer.io.cfl import read_cfl
 from mrfviewer.io.choices import Choices, Question, pick
 from mrfviewer.io.images.sidecar import read_sidecar
 from mrfviewer.io.npz import read_npz
+from mrfviewer.io.raw_formats import check_not_kspace
 
 _ORDERS = {3: ("xyz", "xyt", "zyx", "txy", "tyx"), 4: ("xyzt", "txyz", "tzyx", "xytz", "tzxy")}
 
@@ -26,7 +27,12 @@ def read(path: Path, choices: Choices) -> Volume:
         array = array.reshape(*array.shape[:3], *(size for size in array.shape[3:] if size > 1), order="F")
     else:
         times = choices.echo_times_ms or stated.get("echo_times_ms")
-        array = _arranged(path.name, _stored(path, choices), choices.axes, 0 if times is None else len(times))
+        stored = _stored(path, choices)
+        try:
+            array = _arranged(path.name, stored, choices.axes, 0 if times is None else len(times))
+        except Question:
+            check_not_kspace(path.name, stored)
+            raise
     with np.errstate(over="ignore"):
         data = np.asfortranarray(array, np.complex64 if np.iscomplexobj(array) else np.float32)
     volume = Volume(data, np.eye(4), path.name, side_known=False, **stated)

@@ -5,7 +5,7 @@ from pathlib import Path
 # Each ending's module of this package, which has a `read(path, choices) -> Volume`.
 FORMATS = {
     **dict.fromkeys((".nii.gz", ".nii", ".hdr.gz", ".img.gz", ".hdr", ".img"), "echo_files"),
-    **dict.fromkeys((".mat", ".npy", ".npz", ".h5", ".hdf5", ".cfl"), "bare_arrays"),
+    **dict.fromkeys((".mat", ".npy", ".npz", ".h5", ".hdf5", ".mrd", ".cfl"), "bare_arrays"),
     **dict.fromkeys((".dcm", ".ima"), "dicom"),
 }
 BRUKER_FILES = ("2dseq", "visu_pars", "acqp", "method", "reco")

@@ -37,10 +37,8 @@ class ExportSettings:
 
 def write_sequence(path: Path, mask: np.ndarray, phase_axis: int | None, settings: ExportSettings) -> None:
     """A slice whose rows lie along y and columns along x; without a `phase_axis`, a slab whose `mask` is ky × kz."""
-    try:
-        import pypulseq
-    except ImportError as error:
-        raise InputError(f"Writing {path.name} needs: pip install 'mrfviewer[pulseq]'.") from error
+    import pypulseq
+
     if not 0.1 <= settings.pixel_mm <= 20:
         raise InputError(f"The pixel size must be 0.1 to 20 mm, not {settings.pixel_mm:g}.")
     if phase_axis is None:

@@ -85,10 +85,8 @@ def open_pulseq(path: Path) -> PulseqFile:
 
     Before version 1.5, each pulse's `use` is "undefined".
     """
-    try:
-        import pypulseq
-    except ImportError as error:
-        raise InputError(f"Reading {path.name} needs: pip install 'mrfviewer[pulseq]'.") from error
+    import pypulseq
+
     with reading(path, "a Pulseq sequence"):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} is larger than {MAX_BYTES >> 20} MB, the limit for a sequence.")

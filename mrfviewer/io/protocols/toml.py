@@ -37,6 +37,14 @@ def load_protocol(source: Path | str) -> Protocol:
         raise InputError(f"{path.name}: {error}") from error
 
 
+def pulseq_file_of(path: Path) -> Path | None:
+    """The Pulseq sequence that a protocol takes its schedule from, if it does."""
+    with reading(path, "a TOML protocol"):
+        settings = _respelled(tomllib.loads(path.read_text(encoding="utf-8-sig")), ["schedule"])
+    schedule = str(settings.get("schedule", "")).replace("\\", "/")
+    return path.parent / schedule if schedule.lower().endswith(".seq") else None
+
+
 def save_protocol(protocol: Protocol, path: Path) -> None:
     """Write every setting, defaults and schedules included, so that the file stands alone.
 

@@ -1,20 +1,26 @@
 """A stack of 2-D images or raw k-spaces, from a volume or an array file."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mrfviewer.core.errors import InputError
-from mrfviewer.core.limits import MIN_SIZE, check_image_shape, shape_text
+from mrfviewer.core.limits import MIN_SIZE, check_image_shape, check_size, shape_text
+from mrfviewer.core.volume import Volume
 from mrfviewer.io.arrays import ARRAY_SUFFIXES, read_array
+from mrfviewer.io.choices import Choices, Question
 from mrfviewer.io.images.formats import FORMATS, ending
-from mrfviewer.io.raw.scanner_files import read_raw
+from mrfviewer.io.raw.assembly import assembled
+from mrfviewer.io.raw.scans import read_contents
+from mrfviewer.io.raw_formats import HDF5_SUFFIXES, raw_format
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.kspace.fourier import to_image, to_kspace
+from mrfviewer.kspace.raw_scan import RawSlice
 
-_RAW_SUFFIXES = (".h5", ".hdf5", ".mrd")
-SLICE_SUFFIXES = tuple(dict.fromkeys((*ARRAY_SUFFIXES, *_RAW_SUFFIXES, *FORMATS)))
+SLICE_SUFFIXES = tuple(dict.fromkeys((*ARRAY_SUFFIXES, *HDF5_SUFFIXES, *FORMATS)))
 PLANES = ("sagittal", "coronal", "axial")
 _NAMES = ("kspace", "ksp", "kdata", "data", "raw", "image", "images", "img", "im")
 
@@ -23,7 +29,8 @@ _NAMES = ("kspace", "ksp", "kdata", "data", "raw", "image", "images", "img", "im
 class Slices:
     """`values` is (count, rows, cols) or (count, coils, rows, cols), and `item` names one of them.
 
-    `bart_axes` is one image's shape in a BART file; `phase_axis` is the file's own, if it says.
+    `bart_axes` is one image's shape in a BART file; `phase_axis` is the file's own, if it says. `left_out`
+    says what else the file holds. `as_volume` puts images (count, rows, cols) back where the file's own lie.
     """
 
     name: str
@@ -33,12 +40,15 @@ class Slices:
     bart_axes: tuple[int, ...] = ()
     phase_axis: int = 0
     is_volume: bool = False
+    left_out: tuple[str, ...] = ()
+    as_volume: Callable[[np.ndarray], Volume] | None = None
 
     def image(self, index: int) -> np.ndarray:
         return to_image(self.values[index].astype(complex)) if self.is_kspace else self.values[index]
 
     def label(self, index: int) -> str:
-        return f"{self.name}, {self.item} {index}" if len(self.values) > 1 else self.name
+        name = f"{self.name} ({', '.join(self.left_out)})" if self.left_out else self.name
+        return f"{name}, {self.item} {index}" if len(self.values) > 1 else name
 
 
 def load_slices(path: Path, plane: str | None = None, is_kspace: bool | None = None, coils: bool = False) -> Slices:
@@ -50,24 +60,84 @@ def load_slices(path: Path, plane: str | None = None, is_kspace: bool | None = N
         path = path.with_suffix(".cfl")
     if path.suffix.lower() in ARRAY_SUFFIXES:
         slices = _from_array(path, is_kspace, coils)
-    elif path.suffix.lower() in _RAW_SUFFIXES and (raw := read_raw(path)):
-        slices = Slices(path.name, _without_lone_coil(raw.kspace), True, phase_axis=raw.phase_axis)
+    elif kind := raw_format(path, Choices()):
+        slices = _from_scan(path, lines_first=kind == "ismrmrd")
     elif ending(path.name):
-        slices = Slices(path.name, _cut_volume(path, plane), is_volume=True)
+        slices = _cut_volume(path, plane)
     else:
         raise InputError(f"{path.name} is neither images nor k-space ({', '.join(SLICE_SUFFIXES)}).")
     check_image_shape(path.name, slices.values.shape[1:])
     return slices
 
 
-def _cut_volume(path: Path, plane: str | None) -> np.ndarray:
-    data = load_volume(path).canonical().data
-    data = data.reshape(*data.shape[:3], -1)[..., 0]
+def _from_scan(path: Path, lines_first: bool) -> Slices:
+    """The first frame of a Cartesian scan: its slices, or the ky–kz planes of a 3-D one."""
+    choices = Choices()
+    while True:
+        try:
+            contents = read_contents(path, choices)
+            break
+        except Question as question:
+            choices = question.answered(choices, question.guess)
+    if contents.readouts.trajectories is not None:
+        raise InputError(f"{path.name} has a radial or spiral trajectory; masks are designed on Cartesian scans.")
+    scan = assembled(contents, as_planes=True)
+    check_size(path.name, (*scan.grid, contents.readouts.shape[0]))
+    values = np.array([_first_frame(scan.read_slice(index), scan.grid) for index in range(scan.grid[2])])
+    is_3d = contents.depth.partitions > 1
+    is_turned = lines_first and not is_3d
+    if is_turned:
+        values = values.swapaxes(2, 3)
+
+    def as_volume(images: np.ndarray) -> Volume:
+        return scan.volume(images.T if is_turned else np.moveaxis(images, 0, -1), echo_times_ms=None)
+
+    chosen = [each for each in (choices.variable, choices.series) if each and not each.endswith(":all")]
+    left_out = [f"only {each}" for each in chosen]
+    if scan.frame_count > 1:
+        left_out.append(f"the first of {scan.frame_count} frames")
+    phase_axis = 0 if lines_first or is_3d else 1
+    return Slices(
+        path.name,
+        _without_lone_coil(values),
+        True,
+        phase_axis=phase_axis,
+        left_out=tuple(left_out),
+        as_volume=as_volume,
+    )
+
+
+def _first_frame(raw: RawSlice, grid: tuple[int, ...]) -> np.ndarray:
+    """Its k-space (coils, x, y), with averages averaged."""
+    chosen = raw.frames == 0
+    sums = np.zeros((*grid[:2], raw.coil_count), np.complex64)
+    counts = np.zeros((*grid[:2], 1), np.float32)
+    if raw.lines is not None:
+        index: tuple[Any, ...] = (slice(None), raw.lines[chosen])
+        samples = raw.samples[chosen].transpose(2, 0, 1)
+    else:
+        assert raw.trajectories is not None and raw.arms is not None
+        index = tuple((raw.trajectories[raw.arms[chosen], 0].astype(int) + np.array(grid[:2]) // 2).T)
+        samples = raw.samples[chosen, :, 0]
+    np.add.at(sums, index, samples)
+    np.add.at(counts, index, 1)
+    return (sums / np.maximum(counts, 1)).transpose(2, 0, 1)
+
+
+def _cut_volume(path: Path, plane: str | None) -> Slices:
+    volume = load_volume(path).canonical()
+    data = volume.data.reshape(*volume.grid, -1)[..., 0]
     axis = PLANES.index(plane) if plane else 2 - int(np.argmin(data.shape[::-1]))
     # Masked volumes mark their outside with NaN. The flips give the radiologist's view.
     if np.isnan(data).any():
         data = np.where(np.isnan(data), 0, data)
-    return np.moveaxis(data, axis, 0).swapaxes(1, 2)[:, ::-1, ::-1]
+    values = np.moveaxis(data, axis, 0).swapaxes(1, 2)[:, ::-1, ::-1]
+
+    def as_volume(images: np.ndarray) -> Volume:
+        placed = np.moveaxis(images[:, ::-1, ::-1].swapaxes(1, 2), 0, axis)
+        return replace(volume, data=placed, echo_times_ms=None, b_values=None)
+
+    return Slices(path.name, values, is_volume=True, as_volume=as_volume)
 
 
 def _without_lone_coil(values: np.ndarray) -> np.ndarray:
@@ -100,9 +170,11 @@ def _from_bart(name: str, array: np.ndarray, is_kspace: bool | None) -> Slices:
         array = array.swapaxes(1, 2).reshape(len(array), -1, *np.delete(space, 2 - space[::-1].index(1)))
     if is_kspace is None:
         is_kspace = _looks_like_kspace(name, array[len(array) // 2] if 1 in space else array[0, space[0] // 2])
+    # Of a 2-D scan, the first axis is the readout.
+    phase_axis = int(1 in space and space[0] > 1)
     if 1 not in space:
         array, space = to_image(array[0], (0,)) if is_kspace else array[0], (1, *space[1:])
-    return Slices(name, _without_lone_coil(array), is_kspace, bart_axes=space)
+    return Slices(name, _without_lone_coil(array), is_kspace, bart_axes=space, phase_axis=phase_axis)
 
 
 def _looks_like_kspace(name: str, values: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from mrfviewer.core.parallel import chunks, one_blas_thread, stream
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.core.volume import Volume
+from mrfviewer.io.choices import Choices
+from mrfviewer.io.raw_formats import is_raw
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.kspace.raw_scan import RawScan
 from mrfviewer.mapping.case import Case
@@ -22,6 +25,7 @@ from mrfviewer.mapping.fitting.rivals import rivals_for
 from mrfviewer.mapping.further.roles import by_role
 from mrfviewer.mapping.methods import METHODS
 from mrfviewer.mapping.models.model import Estimates, Rows
+from mrfviewer.mapping.models.source import FingerprintSource
 from mrfviewer.mapping.protocol_in_force import protocol_in_force
 from mrfviewer.mapping.raw.stages import with_images
 from mrfviewer.results.maps import Maps
@@ -121,7 +125,17 @@ def fit_scan(
 
     `further` may also be a list of files or volumes, whose headers or names tell their roles.
     """
-    post, before = (load_volume(each) if isinstance(each, str | PathLike) else each for each in (series, pre))
+    post, before = (
+        _loaded(each, options.get("source")) if isinstance(each, str | PathLike) else each for each in (series, pre)
+    )
     assert post
     further = by_role(options.pop("further", ()))
     return Fit(Case(post, before, further=further, **options), progress).finish(progress)
+
+
+def _loaded(path: str | PathLike[str], source: FingerprintSource | None) -> Volume | RawScan:
+    if not is_raw(Path(path), Choices()):
+        return load_volume(path)
+    from mrfviewer.io.raw.scans import load_raw
+
+    return load_raw(path, frame_count=source.lengths[0] if source else None)

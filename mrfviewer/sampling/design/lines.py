@@ -97,13 +97,14 @@ class LineDesigner(Designer):
             if line not in gain.chosen and len(gain.chosen) < budget:
                 gain.add(line)
         offsets = np.arange(self.size) - self.centre
-        allowed = (offsets >= strategy.low) & (offsets < strategy.high)
+        holds_data = ~self._as_rows(self._padding).all(axis=1)
+        allowed = (offsets >= strategy.low) & (offsets < strategy.high) & holds_data
         images: list[np.ndarray | None] = [None] * len(self._judging)
         weights = np.ones(self.size)
         for step in range(budget - len(gain.chosen)):
             if strategy.guidance and step % max(budget // _GUIDE_ROUNDS, 1) == 0:
                 weights = self._error_ratio(gain, allowed, images) ** strategy.guidance
-            gain.add_best(allowed, weights)
+            gain.add_best(allowed, np.where(holds_data, weights, -1))
         return gain.chosen
 
     def _error_ratio(self, gain: InformationGain, allowed: np.ndarray, images: list[np.ndarray | None]) -> np.ndarray:

@@ -18,7 +18,7 @@ from mrfviewer.kspace.phase import smooth_phase
 from mrfviewer.kspace.reconstruction import reconstruct
 from mrfviewer.sampling.candidates import Candidates
 from mrfviewer.sampling.design.information import InformationGain, ReadoutModel, planned_noise
-from mrfviewer.sampling.images import as_scanned, check_same_shape
+from mrfviewer.sampling.images import as_scanned, check_same_shape, padding
 
 _JUDGING_IMAGES = 3
 
@@ -41,6 +41,7 @@ class Designer(ABC):
         self.shape = scanned[0].shape[-2:]
         self.candidates = self.kind(self.shape, phase_axis)
         self.size = self.candidates.size
+        self._padding = padding(scanned)
         self._images = [image / intensity_scale(combined(image)) for image in scanned]
         with parallel.one_blas_thread():
             self._judging = [(to_kspace(image), combined(image)) for image in self._judging_images()]

@@ -20,6 +20,8 @@ _REACH = 8
 _CALIBRATION_POINTS = 300
 # A point on the unwanted side of k-space counts as having this much less log variance.
 _WRONG_SIDE = 20
+# And one that the training scans were only padded with, which is taken last of all.
+_IN_PADDING = 500
 
 
 class Strategy(NamedTuple):
@@ -68,6 +70,7 @@ class PointDesigner(Designer):
     def _sample(self, points: np.ndarray, strategy: Strategy) -> np.ndarray:
         """The log variance (rows, cols) that the flat indices `points` leave. Each −1 becomes the best point."""
         log_variance = np.log(self._spectrum).astype(float, order="C")
+        log_variance[self._padding] -= _IN_PADDING
         if strategy.half_axis is not None:
             side = np.moveaxis(log_variance, strategy.half_axis, 0)
             side[frequencies(len(side)) < -2] -= _WRONG_SIDE

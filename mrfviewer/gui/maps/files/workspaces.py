@@ -70,9 +70,9 @@ class WorkspaceFiles(QObject):
 
         self._begin(opening, None, paths)
 
-    def open_demo(self) -> None:
+    def open_demo(self, raw: bool = False) -> None:
         library = self.controller.library
-        self._begin(lambda answers, progress: open_files(demo_scans(progress), Workspace(), library, answers))
+        self._begin(lambda answers, progress: open_files(demo_scans(progress, raw), Workspace(), library, answers))
 
     def open_subject(self, opening: Callable[[], OpenWorkspace], title: str, then: Callable[[], None]) -> None:
         """An exam of the open study."""

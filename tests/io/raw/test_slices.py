@@ -6,7 +6,9 @@ import pytest
 from mrfviewer import InputError
 from mrfviewer.io.cfl import write_cfl
 from mrfviewer.io.raw.slices import load_slices
-from mrfviewer.kspace.fourier import to_kspace
+from mrfviewer.kspace.fourier import to_image, to_kspace
+from mrfviewer.sampling.design.lines import LineDesigner
+from mrfviewer.sampling.design.points import PointDesigner
 
 # Coils, z, y and x, whose middle 12 pixels are the field of view.
 IMAGE = np.random.default_rng(0).normal(size=(3, 8, 10, 24, 2)).view(complex)[..., 0] + 2
@@ -65,3 +67,22 @@ def test_bad_raw_data_is_named(tmp_path, xml, cause):
     write_ismrmrd(tmp_path / "scan.h5", IMAGE[:, :2], "kspace_encode_step_2", xml)
     with pytest.raises(InputError, match=cause):
         load_slices(tmp_path / "scan.h5")
+
+
+def test_the_readout_of_a_2d_bart_scan_is_its_first_axis(tmp_path):
+    kspace = to_kspace(IMAGE[:, 0]).T[:, :, None]
+    write_cfl(tmp_path / "slice.cfl", kspace)
+    write_cfl(tmp_path / "plane.cfl", kspace[None, :, :, 0])
+    assert load_slices(tmp_path / "slice.cfl").phase_axis == 1
+    assert load_slices(tmp_path / "plane.cfl").phase_axis == 0
+
+
+@pytest.mark.parametrize("designer", [LineDesigner, PointDesigner])
+def test_a_design_keeps_out_of_the_zeros_that_pad_a_scan(designer):
+    x, y = np.mgrid[-1:1:32j, -1:1:40j]
+    image = (x**2 + y**2 < 0.6) * (1.0 + (abs(y) < 0.1)) * np.exp(0.4j * (x + y * y))
+    kspace = to_kspace(np.array([image, image * np.exp(x + 1j * y)]))
+    kspace[..., :4] = kspace[..., -4:] = 0
+    made = designer([to_image(kspace)], phase_axis=1)
+    mask = made.candidates.pattern(made.extend([], int(0.75 * made.size)))
+    assert not mask[:, :4].any() and not mask[:, -4:].any()

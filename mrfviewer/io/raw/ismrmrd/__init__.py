@@ -1,0 +1,1 @@
+"""ISMRMRD, the format that scanners' raw data is converted to."""
