@@ -40,6 +40,7 @@ _MOST_ORDERS = 4096
 _FLOOR = 1e-20
 # The states are (order, [p, m, Z], lane), and these are offsets into them.
 _M, _Z, _ORDER = WIDTH, 2 * WIDTH, 3 * WIDTH
+_TILE = 64
 _SAMPLES_PER_CHUNK = 2**19
 
 
@@ -137,11 +138,30 @@ def _simulate(
             if layer:
                 for index in range(0, echoes.size, WIDTH):
                     store(total, index, load(total, index) + load(echoes, index))
-        for lane in range(min(WIDTH, len(rows) - block * WIDTH)):
-            row = rows[block * WIDTH + lane]
-            for sample in range(len(read)):
-                pulse = np.uintp(read[sample])
-                signals[row, sample] = complex(total[pulse, 0, lane], total[pulse, 1, lane]) * weights[sample]
+        _write_signals(total, read, weights, rows[block * WIDTH : (block + 1) * WIDTH], signals)
+
+
+@inline
+def _write_signals(
+    echoes: np.ndarray, read: np.ndarray, weights: np.ndarray, rows: np.ndarray, signals: np.ndarray
+) -> None:
+    """Demodulate the echoes that are read, and turn lanes into rows, in tiles that stay in the fastest cache."""
+    planes = np.empty((2, WIDTH), np.float32)
+    pairs = np.empty((_TILE, WIDTH), np.complex64)
+    for first in range(0, len(read), _TILE):
+        count = min(_TILE, len(read) - first)
+        for sample in range(count):
+            at = 2 * WIDTH * read[first + sample]
+            weight = weights[first + sample]
+            real, imag = _turn(load(echoes, at), load(echoes, at + WIDTH), splat(weight.real), splat(weight.imag))
+            store(planes, 0, real)
+            store(planes, WIDTH, imag)
+            for lane in range(WIDTH):
+                pairs[sample, lane] = complex(planes[0, lane], planes[1, lane])
+        for lane in range(len(rows)):
+            row = signals[rows[lane], first:]
+            for sample in range(count):
+                row[sample] = pairs[sample, lane]
 
 
 @inline
@@ -189,13 +209,18 @@ def _run_train(
     mixing = train.mixing
     imaginary = states.size // 2
     shortest_tr = pulses[1].min()
+    e1 = e2 = at_echo = splat(1.0)
     for pulse in range(len(echoes)):
         if train.prepared[pulse]:
             _prepare(states, orders, effects[train.prepared[pulse] - 1])
         half_flip, tr, te = half_b1 * pulses[0, pulse], pulses[1, pulse], pulses[2, pulse]
         half_sine = cos_turns(half_flip - 0.25)
         sine, square = 2 * half_sine * cos_turns(half_flip), half_sine * half_sine
-        e1, e2, at_echo = exp(rate1 * tr), exp(rate2 * tr), exp(rate2 * te)
+        # Most trains keep their TE, and many their TR.
+        if pulse == 0 or tr != pulses[1, pulse - 1]:
+            e1, e2 = exp(rate1 * tr), exp(rate2 * tr)
+        if pulse == 0 or te != pulses[2, pulse - 1]:
+            at_echo = exp(rate2 * te)
 
         # At order 0, m is the conjugate of p: the imaginary part lies along the pulse and does not turn.
         p, z, along = load(states, 0), load(states, _Z), load(states, imaginary)
