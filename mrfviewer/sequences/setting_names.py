@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.sequences.protocol import Protocol
+from mrfviewer.sequences.trains import GradientEchoTrain
 
 
 class SettingName(NamedTuple):
@@ -41,6 +42,9 @@ SETTING_NAMES = {
     "refocus_deg": SettingName("Refocusing", "°", "The refocusing flip angle in each frame.", True),
     "tr_ms": SettingName("TR", "ms", "Repetition time: one, or one for each pulse.", True),
     "te_ms": SettingName("TE", "ms", "Echo time: one, or one for each pulse.", True),
+    "dummy_pulses": SettingName("Dummy pulses", "pulses", "Played before the first frame, and not read.", True),
+    "repeats": SettingName("Repeats", "trains", "How often the train is played. The series holds the last.", True),
+    "wait_ms": SettingName("Wait", "ms", "The pause from the end of the train to its next repeat.", True),
     "rf_phase_deg": SettingName("RF phase", "°", "The phase of each pulse.", True),
     "receiver_phase_deg": SettingName("Receiver phase", "°", "Where it differs from the pulses' phase.", True),
     "slice_profile": SettingName("Slice profile", "×", "The relative flip angle in layers of the slice.", True),
@@ -74,6 +78,21 @@ def summary(protocol: Protocol, assumed: Sequence[str], given_maps: Sequence[str
             parts.append(f"{name.label} {ends[0]:g} to {ends[1]:g} {name.unit}")
         else:
             parts.append(f"{name.label} {value:g} {name.unit}".strip() + (" (assumed)" if key in assumed else ""))
+    return parts + train_summary(protocol)
+
+
+def train_summary(protocol: Protocol) -> list[str]:
+    """What a train plays beside its pulses and its first inversion."""
+    if not isinstance(protocol, GradientEchoTrain):
+        return []
+    parts = []
+    if count := sum(len(each.before_pulse) for each in protocol.preparations):
+        parts.append(f"{count} preparation{'s' if count > 1 else ''}")
+    wait = f", {protocol.wait_ms:g} ms apart" if protocol.wait_ms else ""
+    if protocol.periodic:
+        parts.append(f"Steady state of repeats{wait}")
+    elif (protocol.repeats or 1) > 1:
+        parts.append(f"{'All' if protocol.every_repeat else 'Last'} of {protocol.repeats} repeats{wait}")
     return parts
 
 
@@ -86,6 +105,9 @@ def edited(protocol: Protocol, edits: dict[str, str]) -> Protocol:
         key = fields.get(typed.lower(), typed)
         kind = type(protocol).model_fields.get(key)
         one = (typed == "b1" and "." not in text) or (kind is not None and "tuple" not in str(kind.annotation))
+        if kind is not None and kind.annotation is bool:
+            settings[key] = text.strip() or False
+            continue
         numbers = typed_numbers(typed, text, many=not one)
         # One value of a parameter is the fixed setting that stands for it.
         key = fixed.get(key, key) if len(numbers) == 1 else key

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.sequences.catalogue import make_protocol
-from mrfviewer.sequences.setting_names import SETTING_NAMES, edited, setting_text
+from mrfviewer.sequences.setting_names import SETTING_NAMES, edited, setting_text, train_summary
 
 VASCULAR = make_protocol({"sequence": "gesfidse"})
 FISP = make_protocol({"sequence": "fisp", "flip_deg": [10, 20, 30], "tr_ms": 12, "te_ms": 2})
@@ -44,3 +44,13 @@ def test_one_value_of_a_parameter_is_its_setting_or_is_refused_in_words():
     assert edited(VASCULAR, {"ADC": "650"}).adc_um2_per_s == 650
     with pytest.raises(InputError, match="StO2 takes a range"):
         edited(VASCULAR, {"StO2": "70"})
+
+
+def test_repeats_are_typed_and_summarised():
+    periodic = edited(FISP, {"periodic": "true", "wait_ms": "1200"})
+    assert train_summary(periodic) == ["Steady state of repeats, 1200 ms apart"]
+    assert train_summary(edited(periodic, {"periodic": "no", "repeats": "4"})) == ["Last of 4 repeats, 1200 ms apart"]
+    assert train_summary(FISP.changed(preparations=[{"kind": "saturation", "before_pulse": [1, 3]}])) == [
+        "2 preparations"
+    ]
+    assert not train_summary(FISP)

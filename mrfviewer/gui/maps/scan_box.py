@@ -30,6 +30,7 @@ from mrfviewer.sequences.setting_names import (
     SettingName,
     edited,
     setting_text,
+    train_summary,
     typed_numbers,
 )
 from mrfviewer.workspace.exams import OpenExam
@@ -184,6 +185,8 @@ class ScanBox(QWidget):
                 )
             )
         fixed = bool(exam.request.fingerprints and holds_simulations(exam.request.fingerprints))
+        if played := train_summary(protocol):
+            grid.addWidget(label(" · ".join(played), "muted", wrap=True), grid.rowCount(), 0, 1, 3)
         for key, name, value in rows:
             if name.advanced and not self.advanced.isChecked():
                 continue
