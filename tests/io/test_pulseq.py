@@ -160,6 +160,21 @@ def test_preparations_and_dummy_pulses_agree_with_the_waveforms(prepared, tmp_pa
     assert load_protocol(tmp_path / "saved.toml").identity == train.identity
 
 
+def test_a_balanced_train_with_a_saturation_and_a_half_pulse(tmp_path):
+    sequence = pp.Sequence()
+    for block in [hard(90, "excitation"), lobe(1000, "y"), pp.make_delay(0.1), hard(20, "excitation", 180)]:
+        sequence.add_block(block)
+    sequence.add_block(pp.make_delay(1e-3))
+    for number, flip in enumerate(FLIPS):
+        phase_deg = 180 * (number % 2)
+        sequence.add_block(hard(flip, "excitation", phase_deg))
+        sequence.add_block(pp.make_delay(3e-3), pp.make_adc(10, dwell=1e-5, phase_offset=np.radians(phase_deg)))
+    train = load(written(sequence, tmp_path), sequence="bssfp")
+    assert (len(train.preparations), train.unread_pulses, train.slice_profile) == (1, (1,), (1,))
+    reference = np.array(list(bloch(sequence, 900, 200, [0]))) * (-1) ** np.arange(16)
+    assert shape_error(simulate(train, {"T1": 900, "T2": 200, "df": 0})[0], reference) < 1e-2
+
+
 def test_the_slice_profile_agrees_with_the_waveforms(tmp_path):
     sequence = pp.Sequence()
     add_train(sequence)
@@ -188,6 +203,7 @@ def test_a_slab_gives_its_last_repeat_and_a_slice_gives_all(tmp_path, depths):
     assert (last.slice_profile == (1,)) == any(depths)
     values = {"T1": 1500, "T2": 80}
     assert simulate(last, values) == pytest.approx(simulate(every, values)[:, -16:], abs=1e-5)
+    assert load(path, "every_repeat = true", "repeats = 2").sample_count == (32 if any(depths) else 96)
     assert load(path, "every_repeat = false", "periodic = true").wait_ms == last.wait_ms
 
 

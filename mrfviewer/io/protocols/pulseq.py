@@ -17,7 +17,7 @@ _Events = list[Excitation | Prepared]
 
 
 def read_pulseq(path: Path, every_repeat: bool | None = None, repeated: bool = False) -> dict[str, Any]:
-    """The train under a protocol's names. `repeated` says that the protocol plays the whole file more than once.
+    """The train under a protocol's names. `repeated` says that the protocol states the repeats itself.
 
     A file that repeats one train gives that train and its `repeats`, unless `every_repeat` is true. By default
     it is true for a slice, and false for a slab, whose repeats encode the partitions of the same frames.
@@ -29,7 +29,7 @@ def read_pulseq(path: Path, every_repeat: bool | None = None, repeated: bool = F
             events = list(train.events())
         except InputError as error:
             raise InputError(f"{path.name}: {error}") from error
-        wants_one_train = train.is_slab if every_repeat is None else not every_repeat
+        wants_one_train = every_repeat is False or (train.is_slab and (repeated or every_repeat is None))
         repeats = _repeats(events, train.spoiled) if wants_one_train else 1
         length = len(events) // repeats
         period_s = train.duration_s if repeats == 1 else events[length].time_s - events[0].time_s

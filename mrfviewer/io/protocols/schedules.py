@@ -87,9 +87,11 @@ def _pulseq_events(train: dict[str, Any], settings: dict[str, Any], kind: type[P
     if "inversion_efficiency" in settings:
         events.pop("inversion_pulse_efficiency", None)
         events.pop("inversion_transverse_ms", None)
-    if "slice_profile" not in kind.model_fields:
-        del events["slice_profile"]
-    return events
+    if "preparations" in kind.model_fields:
+        return events
+    if events.keys() & {"preparations", "unread_pulses", "repeats"}:
+        raise InputError("the schedule has preparations, dummy pulses or repeats, which only fisp and bssfp take.")
+    return {}
 
 
 def _check_required(settings: dict[str, Any], kind: type[Protocol], file: str, columns: Columns) -> None:
