@@ -24,7 +24,7 @@ class SpinEchoEpi(Train):
         count = len(values["T1"])
         b1 = self.b1_of(values)
         tissues = np.array([-1 / values["T1"], -1 / values["T2"], b1], np.float32)
-        frames = np.array([self.per_sample(name) for name in self.schedules], np.float32).T
+        frames = np.array([self.per_pulse(name) for name in self.schedules], np.float32).T
         signals = np.empty((count, len(frames)), np.float32)
 
         def work(part: slice) -> None:

@@ -57,7 +57,7 @@ class Train(SliceSelective):
     def sample_count(self) -> int:
         return self.pulse_count
 
-    def per_sample(self, name: str) -> np.ndarray:
+    def per_pulse(self, name: str) -> np.ndarray:
         """A schedule as an array with a value for each pulse."""
         return np.resize(np.array(getattr(self, name), float), self.pulse_count)
 
@@ -74,7 +74,7 @@ class Train(SliceSelective):
                 )
         if max(self.tr_ms) < 1:
             raise ValueError("tr_ms: these look like seconds; give them in ms")
-        if (late := np.flatnonzero(self.per_sample("te_ms") > self.per_sample("tr_ms"))).size:
+        if (late := np.flatnonzero(self.per_pulse("te_ms") > self.per_pulse("tr_ms"))).size:
             raise ValueError(f"te_ms is longer than tr_ms at pulse {late[0] + 1}")
         return self
 
@@ -130,7 +130,7 @@ class GradientEchoTrain(Train):
     @property
     def _crushed_inversions(self) -> np.ndarray:
         crushed = self._among(getattr(self, "crushed_pulses", ()))
-        return crushed & (np.abs(self.per_sample("flip_deg")) > _LEAST_INVERSION_DEG)
+        return crushed & (np.abs(self.per_pulse("flip_deg")) > _LEAST_INVERSION_DEG)
 
     @property
     def _repeats_read(self) -> int:
@@ -156,9 +156,9 @@ class GradientEchoTrain(Train):
         phases = self.pulse_phases_deg()
         pulses = np.zeros(self.pulse_count, PULSE)
         for name in ("flip_deg", "tr_ms", "te_ms"):
-            pulses[name] = self.per_sample(name)
+            pulses[name] = self.per_pulse(name)
         pulses["phase_deg"] = phases[:-1]
-        pulses["receiver_deg"] = self.per_sample("receiver_phase_deg") if self.receiver_phase_deg else phases[:-1]
+        pulses["receiver_deg"] = self.per_pulse("receiver_phase_deg") if self.receiver_phase_deg else phases[:-1]
         pulses["read"] = ~self._among(self.unread_pulses)
         pulses["crushed"] = self._among(getattr(self, "crushed_pulses", ()))
         pulses["efficiency"] = np.where(self._crushed_inversions, max(self.inversion_efficiency, 1e-6), 1)

@@ -10,7 +10,7 @@ from mrfviewer.phantom.voxels import column, noisy
 from mrfviewer.sequences.simulation import draw_prior
 
 FISP = load_protocol("fisp")
-PAUSED = FISP.per_sample("tr_ms") + 1000 * (np.arange(FISP.sample_count) == 96)
+PAUSED = FISP.per_pulse("tr_ms") + 1000 * (np.arange(FISP.sample_count) == 96)
 PLAYED = {
     "right": FISP,
     "late": FISP.changed(flip_deg=np.roll(FISP.flip_deg, 25)),
