@@ -41,7 +41,7 @@ class ProtocolInForce(NamedTuple):
         if not (pulses and self.protocol):
             return self
         measured = pulses.found.settings
-        origins = self.origins | dict.fromkeys(measured, cast(Origin, "measured"))
+        origins = self.origins | dict.fromkeys(pulses.measured_settings, cast(Origin, "measured"))
         return ProtocolInForce(self.protocol.changed(**measured), origins, [*self.notes, *pulses.notes])
 
 

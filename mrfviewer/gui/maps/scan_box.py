@@ -6,16 +6,16 @@ from functools import partial
 from typing import Any
 
 from PyQt6.QtCore import QTimer
-from PyQt6.QtWidgets import QGridLayout, QLineEdit, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QVBoxLayout, QWidget
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.notes import Note
 from mrfviewer.core.parameters import describe
-from mrfviewer.gui.dialogs import Combo, button, choose_file, tell
+from mrfviewer.gui.dialogs import Combo, as_tip, button, choose_file, tell
 from mrfviewer.gui.maps.controller import Controller
 from mrfviewer.gui.maps.scan_list import ScanList
 from mrfviewer.gui.theme import label
-from mrfviewer.gui.widgets import row, set_or_hide
+from mrfviewer.gui.widgets import make, row, set_or_hide
 from mrfviewer.gui.wording import in_window
 from mrfviewer.mapping.exam import Role
 from mrfviewer.mapping.library import holds_simulations, named_protocol
@@ -40,8 +40,13 @@ _ORIGINS = {
     "variable": "A map or a range takes its place.",
     "assumed": "Assumed: no file gives it. Change it if you know better.",
     "scan": "Read from the scan.",
+    "measured": "Measured from the scan's own signals. Type a value if you know it.",
     "given": "Set by you or by the protocol.",
 }
+_FLUID_TIP = as_tip(
+    "Map the share of fluid in each voxel, and T1 and T2 of the rest. Use it near ventricles, sulci and cysts, where "
+    "fluid makes the tissue's values too long. The maps get noisier."
+)
 
 
 class ScanBox(QWidget):
@@ -201,6 +206,10 @@ class ScanBox(QWidget):
             field.setProperty("assumed", origin == "assumed" and value is not None)
             field.editingFinished.connect(partial(self._edit, exam, protocol, key, field))
             _add_row(grid, name.label, field, name.unit)
+        if "Fluid" in protocol.bounds and not fixed:
+            fluid = make(QCheckBox, text="Separate fluid", checked=exam.request.fluid, toolTip=_FLUID_TIP)
+            fluid.clicked.connect(lambda on: self._change(exam, fluid=on))
+            grid.addWidget(fluid, grid.rowCount(), 0, 1, 3)
         if any(field.property("assumed") for field in self.fields.values()):
             grid.addWidget(label("Amber values are assumed.", "warning"), grid.rowCount(), 0, 1, 3)
 
@@ -220,7 +229,7 @@ class ScanBox(QWidget):
         method.select(files.method)
         scale.select(files.free_scale)
         known = (
-            [name for name in protocol.bounds if name not in protocol.default_ranges or name == "df"]
+            [name for name in protocol.bounds if name not in (*protocol.default_ranges, "Fluid") or name == "df"]
             if protocol
             else []
         )

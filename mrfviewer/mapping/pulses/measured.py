@@ -55,6 +55,13 @@ class MeasuredPulses:
         return PulseError.of(model, self.found.tissues, self.variances)
 
     @property
+    def measured_settings(self) -> set[str]:
+        """Ideal pulses stay an assumption while the scan leaves a doubt about them."""
+        if self.found.are_ideal and max(self._typical_errors().values(), default=0) >= _WORTH_TELLING:
+            return set()
+        return {*self.found.settings, *self.found.unknowns.column("name").tolist()}
+
+    @property
     def notes(self) -> tuple[Note, ...]:
         sentences = []
         if measured := self._in_words():
