@@ -13,6 +13,8 @@ from mrfviewer.inference.training import Covariance
 _BUDGET = 2e10
 # Doubling stops when no parameter's error falls by this share.
 _WORTHWHILE = 0.03
+# The RMSE over the claimed SD, beyond which chance is no explanation.
+_OVERCONFIDENT = 1.3
 _COPIES = 8
 _SMALL_DICTIONARY = 2**14
 _ENTRIES_PER_COMPONENT = 64
@@ -54,7 +56,8 @@ class HeldOutTest(NamedTuple):
             if min(entries, larger.entries) * larger.components * samples > _BUDGET:
                 break
             gains = error - (following := self._errors(larger))
-            if gains.mean() <= 0 or gains.max() < _WORTHWHILE:
+            # A model that is far too sure of itself is still too coarse, even where a few outliers hide the gain.
+            if (gains.mean() <= 0 or gains.max() < _WORTHWHILE) and self.is_calibrated(larger):
                 break
             best = larger
             error = following
@@ -67,6 +70,12 @@ class HeldOutTest(NamedTuple):
     def calibrated(self, choice: Choice) -> Choice:
         inflated = (choice._replace(inflation=factor) for factor in (1.0, 2.0, 4.0, 8.0, 0.5, 0.25))
         return min(inflated, key=self._interval_score)
+
+    def is_calibrated(self, choice: Choice) -> bool:
+        posterior = self.posterior(choice)
+        size = self.truth.shape[1]
+        misses = np.mean((posterior.mean[:, :size] - self.truth) ** 2, axis=0)
+        return bool(np.all(misses <= _OVERCONFIDENT**2 * np.mean(posterior.sd[:, :size] ** 2, axis=0)))
 
     def _errors(self, choice: Choice) -> np.ndarray:
         """Between each parameter's log RMSE and its log mean error, which a few outliers do not lead."""

@@ -75,9 +75,9 @@ class Protocol(BaseModel):
         """Do now, with progress, the slow work that the first simulation would do."""
 
     @property
-    def mirrors_b1(self) -> bool:
-        """Whether a B1 a little below 1 looks much like one as far above it, as under pulses of 180°."""
-        return False
+    def b1_starts(self) -> tuple[float, ...]:
+        """Where a search for B1 begins, if not at 1: under pulses of 180°, no slope leads away from there."""
+        return ()
 
     def shows_pulses(self, tissues: Tissues) -> np.ndarray:
         """Which of these tissues' signals are the better witnesses of those settings."""

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from mrfviewer.core.progress import Progress
-from mrfviewer.sequences.protocol import TIME_BOUNDS_MS, Protocol, Tissues
+from mrfviewer.sequences.protocol import TIME_BOUNDS_MS, Protocol, Schedule, Tissues
 
 B1_BOUNDS = 0.0, 3.0
 FLUID_BOUNDS = {"Fluid": (0.0, 100.0)}
@@ -70,7 +70,7 @@ class SliceSelective(Relaxometry):
 
     b1: float = Field(1.0, gt=0, le=B1_BOUNDS[1])
     # The relative flip angle in each of some layers of the slice, which are equally thick unless they have weights.
-    slice_profile: tuple[Annotated[float, Field(ge=-2, le=2)], ...] = Field((1.0,), min_length=1, max_length=256)
+    slice_profile: Schedule[Annotated[float, Field(ge=-2, le=2)]] = Field((1.0,), min_length=1, max_length=256)
     slice_weights: tuple[Annotated[float, Field(ge=-100, le=100)], ...] | None = None
 
     @property

@@ -35,8 +35,9 @@ class SpinEcho(Decay, SliceSelective):
         return super().settings_in_play | (set() if "T1" in self.priors else {"r1_over_r2"})
 
     @property
-    def mirrors_b1(self) -> bool:
-        return True
+    def b1_starts(self) -> tuple[float, ...]:
+        """In a sharp slice, a B1 above 1 gives the same echoes as one as far below it."""
+        return (0.85,)
 
     @property
     def is_one_train(self) -> bool:

@@ -124,8 +124,8 @@ class GradientEchoTrain(Train):
         return self.inversion_ms is not None or prepared or bool(self._crushed_inversions.any())
 
     @property
-    def mirrors_b1(self) -> bool:
-        return bool(self._crushed_inversions.any())
+    def b1_starts(self) -> tuple[float, ...]:
+        return (0.85, 1.15) if self._crushed_inversions.any() else ()
 
     @property
     def _crushed_inversions(self) -> np.ndarray:

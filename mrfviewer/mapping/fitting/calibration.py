@@ -11,6 +11,7 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.exam import Role
+from mrfviewer.mapping.fitting.model_error import model_error
 from mrfviewer.mapping.fitting.posteriors import Posteriors, Slab
 from mrfviewer.mapping.fitting.provision import dictionary_for, focused_model, model_for, recipe_for, snr_step
 from mrfviewer.mapping.fitting.real_vessels import RealVessels
@@ -77,7 +78,11 @@ def calibrate(case: Case, settings: ProtocolInForce, progress: Progress) -> Post
     if RealVessels.applies_to(central):
         adc_known = settings.origins.get("adc_um2_per_s", "assumed") != "assumed" or bool(further and further.diffusion)
         vessels = RealVessels(central, signals.exam.main.voxel_mm3, adc_known, estimator.widening**2)
-    return Posteriors(signals, slabs, central, sample, estimator, identity, vessels, further, pulses=pulses)
+    of_model = model_error(case, sources[middle], central, signals.measurements.snr, progress)
+    errors = tuple(filter(None, [of_model, pulses.error(central) if pulses else None]))
+    return Posteriors(
+        signals, slabs, central, sample, estimator, identity, vessels, further, pulses=pulses, errors=errors
+    )
 
 
 def _with_pulses(

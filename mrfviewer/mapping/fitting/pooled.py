@@ -129,9 +129,7 @@ def pool(regions: Sequence[tuple[Posteriors, np.ndarray]], progress: Progress = 
             region = replace(region, adc_known=False)
         own_error = TissueError(*(each / np.sqrt(len(signals)) for each in OF_EACH_VOXEL))
         estimates = Completion(region, estimates, misfit, None, further, own_error).estimates()
-    elif first.pulse_error:
-        estimates = first.pulse_error.estimates(estimates)
-    return Pooled(parameters, estimates, len(signals), scatter, uniform)
+    return Pooled(parameters, first.with_errors(estimates), len(signals), scatter, uniform)
 
 
 def _kind(posteriors: Posteriors) -> tuple[object, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,10 @@ from mrfviewer.mapping.fitting.inspection import Inspection, inspect_rows
 from mrfviewer.mapping.fitting.real_vessels import RealVessels
 from mrfviewer.mapping.fitting.reconstruction_error import ReconstructionError
 from mrfviewer.mapping.further.whole_exam import WholeExam
+from mrfviewer.mapping.models.error_table import ErrorTable
 from mrfviewer.mapping.models.estimator import Estimator
 from mrfviewer.mapping.models.model import LEVELS, Estimates, Model, Rows
 from mrfviewer.mapping.models.source import FingerprintSource
-from mrfviewer.mapping.pulses.error import PulseError
 from mrfviewer.mapping.pulses.measured import MeasuredPulses
 from mrfviewer.mapping.signals.base import Signals, Voxels
 from mrfviewer.results.maps import blank_map
@@ -57,10 +57,8 @@ class Posteriors:
     priors: np.ndarray | None = None
     reconstruction_error: ReconstructionError | None = None
     pulses: MeasuredPulses | None = None
-
-    @cached_property
-    def pulse_error(self) -> PulseError | None:
-        return self.pulses.error(self.model) if self.pulses else None
+    # Errors of a series' fit that no residual shows.
+    errors: tuple[ErrorTable, ...] = ()
 
     @property
     def exam(self) -> Exam[Volume]:
@@ -96,7 +94,12 @@ class Posteriors:
         """Estimates from the model or its simulator, with the errors added that those leave out."""
         if self.vessels:
             return self.completion(estimates, rows, misfit).estimates()
-        return self.pulse_error.estimates(estimates) if self.pulse_error else estimates
+        return self.with_errors(estimates)
+
+    def with_errors(self, estimates: Estimates) -> Estimates:
+        for error in self.errors:
+            estimates = error.estimates(estimates)
+        return estimates
 
     def completion(self, estimates: Estimates, rows: Rows, misfit: np.ndarray) -> Completion:
         assert self.vessels
@@ -119,8 +122,8 @@ class Posteriors:
                 found = {level: posterior.quantile(level)[:, own] * factor for level in needed}
                 if self.vessels:
                     found = self.completion(model.estimates(posterior, norms), rows, misfit).quantiles(column, found)
-                elif self.pulse_error:
-                    found = self.pulse_error.quantiles(column, posterior.mean, found)
+                for error in self.errors:
+                    found = error.quantiles(column, posterior.mean, found)
                 for level, values in maps.items():
                     values.ravel("F")[rows.voxels] = found[level]
 
@@ -141,10 +144,10 @@ class Posteriors:
     def _completed_voxel(
         self, rows: Rows, misfit: np.ndarray, estimates: Estimates, mixture: Mixture
     ) -> tuple[Estimates, Mixture]:
-        if self.pulse_error:
-            return self.pulse_error.estimates(estimates), self.pulse_error.mixture(mixture, estimates.value)
+        for error in self.errors:
+            mixture = error.mixture(mixture, estimates.value)
         if not self.vessels:
-            return estimates, mixture
+            return self.with_errors(estimates), mixture
         completion = self.completion(estimates, rows, misfit)
         return completion.estimates(), completion.mixture(mixture)
 

@@ -23,7 +23,10 @@ FORMAT_VERSION = 1
 def save_model(model: Model, path: Path) -> None:
     gllim = model.gllim
     description = {
-        **{key: getattr(model, key) for key in ("names", "units", "samples", "ratio", "magnitude", "given")},
+        **{
+            key: getattr(model, key)
+            for key in ("names", "units", "samples", "ratio", "magnitude", "given", "calibrated")
+        },
         "free_scale": gllim.free_scale and asdict(gllim.free_scale),
         "freedom": gllim.freedom,
         "real": model.subspace and model.subspace.real,
@@ -67,6 +70,7 @@ def load_model(path: Path) -> Model:
             arrays.get("expansion"),
             arrays.get("echo_times_ms"),
             make_protocol(description["protocol"]) if description["protocol"] else None,
+            calibrated=description.get("calibrated", True),
         )
         _check(model)
     return model

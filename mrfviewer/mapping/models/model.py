@@ -86,6 +86,8 @@ class Model:
     echo_times_ms: np.ndarray | None = None
     protocol: Protocol | None = None
     gain_scatter: float = 0.0
+    # Whether its errors on held-out simulations were as small as it claimed.
+    calibrated: bool = True
 
     @property
     def model(self) -> Self:
@@ -159,11 +161,11 @@ class Model:
             return 1 - spread
         t1, t2 = map(self.names.index, ("T1", "T2"))
         room = np.ones_like(spread)
-        room[:, t1] = 1 - self.log_rank(t1, values[:, t2])
-        room[:, t2] = self.log_rank(t2, values[:, t1])
+        room[:, t1] = 1 - self._log_rank(t1, values[:, t2])
+        room[:, t2] = self._log_rank(t2, values[:, t1])
         return 1 - spread / np.maximum(room, _LEAST_ROOM)
 
-    def log_rank(self, index: int, values: np.ndarray) -> np.ndarray:
+    def _log_rank(self, index: int, values: np.ndarray) -> np.ndarray:
         """Where `values` lie in a parameter's range, from 0 to 1 on a logarithmic axis."""
         low, high = np.log(self.warp.values[index, [0, -1]]).tolist()
         return ((np.log(values) - low) / (high - low)).clip(0, 1)

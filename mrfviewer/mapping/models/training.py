@@ -86,7 +86,8 @@ def train_model(
         Choice(recipe.components, recipe.covariance) if recipe.components else test.sized(spare, samples, least)
     )
     # A small dictionary cannot do without the entries that were held out.
-    return trainer.model(trainer.gllim(choice, min(choice.entries, spare if spare > 8 * len(truth) else entries)))
+    gllim = trainer.gllim(choice, min(choice.entries, spare if spare > 8 * len(truth) else entries))
+    return replace(trainer.model(gllim), calibrated=test.is_calibrated(choice))
 
 
 def as_measured(dictionary: Dictionary, magnitude: bool) -> Dictionary:

@@ -14,6 +14,8 @@ from mrfviewer.mapping.signals.observation import Observation
 from mrfviewer.sequences.protocol import Protocol, Tissues
 from mrfviewer.sequences.relaxometry import SliceSelective
 
+# A model's error lies in about this many shapes of the signal.
+ERROR_SHAPES = 4
 # A tissue's coordinates run from 0 to 1 over each parameter's range, where the prior's precision is this.
 _PRIOR_PRECISION = 12.0
 _NUDGE = 1e-3
@@ -77,9 +79,10 @@ class Linearisation:
         freedom = counts - np.einsum("nij,nji->n", inverse, gram)
         factors = _noise_factors(np.vecdot(residuals, residuals), freedom)
         factors = np.maximum(factors, self._least_noise() / noise)
+        variances = factors**2 * (1 + _excess_energies(noise * factors, freedom) / ERROR_SHAPES)
         return Evidence(
-            precision / factors[:, None, None] ** 2,
-            pull / factors[:, None] ** 2,
+            precision / variances[:, None, None],
+            pull / variances[:, None],
             solved[:, moving, 0],
             -solved[:, moving, 1:],
             residuals / factors[:, None].astype(np.float32),
@@ -204,3 +207,9 @@ def _noise_factors(energies: np.ndarray, freedom: np.ndarray) -> np.ndarray:
         return np.ones(len(energies))
     typical = np.median(energies[telling] / freedom[telling] / chi_square_median(np.maximum(freedom[telling], 1)))
     return np.sqrt((energies + _BORROWED_SAMPLES * typical) / (np.maximum(freedom, 0) + _BORROWED_SAMPLES) + 1e-12)
+
+
+def _excess_energies(noise: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """How much more of a residual each voxel has than the typical one, beyond chance, as a wrong solution leaves."""
+    freedom = np.maximum(freedom, 0)
+    return np.maximum(freedom * (1 - (np.median(noise) / noise) ** 2) - 2 * np.sqrt(2 * freedom), 0)

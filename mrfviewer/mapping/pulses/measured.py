@@ -8,8 +8,8 @@ import numpy as np
 from mrfviewer.core.notes import Note
 from mrfviewer.core.parameters import describe
 from mrfviewer.core.progress import Progress
+from mrfviewer.mapping.models.error_table import ErrorTable
 from mrfviewer.mapping.models.model import Model
-from mrfviewer.mapping.pulses.error import PulseError
 from mrfviewer.mapping.pulses.field import Field
 from mrfviewer.mapping.pulses.linearisation import Linearisation
 from mrfviewer.mapping.pulses.search import FoundPulses, find_pulses
@@ -19,6 +19,7 @@ from mrfviewer.sequences.protocol import Protocol
 
 # An error of the relaxation times below this share is not worth carrying through every voxel.
 _NEGLIGIBLE = 0.001
+_NEIGHBOURS = 12
 _WORTH_TELLING = 0.01
 
 
@@ -49,10 +50,12 @@ class MeasuredPulses:
         names = [model.names[-1] if model.gllim.free_scale else "", *free]
         return cls(found, {name: width**2 * each for name, width, each in zip(names, widths, variances, strict=True)})
 
-    def error(self, model: Model) -> PulseError | None:
+    def error(self, model: Model) -> ErrorTable | None:
         if max(self._typical_errors().values(), default=0) < _NEGLIGIBLE:
             return None
-        return PulseError.of(model, self.found.tissues, self.variances)
+        tissues = {model.names.index(name): self.found.tissues[name] for name in self._typical_errors()}
+        variances = {model.names.index(name): each for name, each in self.variances.items() if name in model.names}
+        return ErrorTable.of(model, tissues, variances, _NEIGHBOURS)
 
     @property
     def measured_settings(self) -> set[str]:

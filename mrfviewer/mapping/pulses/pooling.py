@@ -9,13 +9,11 @@ from scipy.optimize import nnls
 from scipy.spatial import cKDTree
 from scipy.special import softmax
 
-from mrfviewer.mapping.pulses.linearisation import Evidence
+from mrfviewer.mapping.pulses.linearisation import ERROR_SHAPES, Evidence
 from mrfviewer.mapping.pulses.unknowns import Unknowns
 
 # The SDs that B1's smooth variation may have, which are equally likely beforehand.
 _VARIATIONS = (1e-4, 0.03, 0.1, 0.3)
-# A model's error lies in about this many shapes of the signal.
-_ERROR_SHAPES = 4
 # Tissues whose coordinates lie in one cell of this width, as T2 within a factor of three does, share that error.
 _CELL = 0.2
 # An error of the same size may vary across the scan too, between about this many patches.
@@ -24,6 +22,7 @@ _PATCHES = 50
 _MOST_VOXELS = 1000
 # The SDs of B1 about its smooth field that are tried.
 _SCATTERS = np.arange(0, 0.3, 0.01)
+_LEAST_SCATTER = 0.03
 _FEWEST_WITNESSES = 50
 _MEDIAN_SQUARE = 0.455
 
@@ -79,7 +78,7 @@ class Pool:
 
         Only the `witnesses` (n,) count, if there are enough of them.
         """
-        error = _shared_energy(evidence.residuals, tissues) / np.clip(evidence.freedom, 1, _ERROR_SHAPES)
+        error = _shared_energy(evidence.residuals, tissues) / np.clip(evidence.freedom, 1, ERROR_SHAPES)
         kinds = np.unique((tissues - np.median(tissues, axis=0) + _CELL / 2) // _CELL, axis=0, return_inverse=True)[1]
         pull = evidence.pull + (evidence.precision @ at[:, :, None])[:, :, 0]
         trust = np.where(witnesses | (witnesses.sum() < _FEWEST_WITNESSES), 1 / (1 + error), 0)
@@ -120,7 +119,8 @@ class Pool:
         excess = np.median(squares / (1 + _SCATTERS[:, None] ** 2 * sharpness), axis=1) / _MEDIAN_SQUARE
         if excess[0] < 1.1 + 7 / np.sqrt(len(squares)):
             return 0
-        return round(float(_SCATTERS[np.abs(np.log(excess)).argmin()]), 2)
+        scatter = round(float(_SCATTERS[np.abs(np.log(excess)).argmin()]), 2)
+        return scatter if scatter >= _LEAST_SCATTER else 0
 
     def own_b1(self, state: np.ndarray, scatter: float) -> np.ndarray:
         """How far each voxel's B1 (n,) lies from the field."""

@@ -16,9 +16,10 @@ from mrfviewer.sequences.protocol import Tissues
 _MOST_ROUNDS = 14
 # No round moves a setting by more than this many of its prior's SDs.
 _LONGEST_STEP = 1.5
-_OFF_PEAK_B1 = 0.85, 1.15
 _OWN_ROUNDS = 4
 _RIDGE = 1.0
+# Within this many, a straight line leads truly to the ideal.
+_NEAR = 0.3
 _SURELY_IDEAL = 0.9
 # A field whose SD is below this is taken as flat, which spares the model a dimension.
 _FLAT = 0.015
@@ -74,11 +75,12 @@ def find_pulses(
         verdict = pool.with_scatter(scatter).verdict()
         goal = verdict.chosen.mean
         # From far away, a straight line can seem to lead back to the ideal.
-        chance_of_ideal = min(chance_of_ideal, verdict.chance_of_ideal)
+        is_near = np.abs((current - unknowns.ideal) / unknowns.column("sd")).mean(axis=0).max() < _NEAR
+        chance_of_ideal = verdict.chance_of_ideal if is_near else min(chance_of_ideal, verdict.chance_of_ideal)
         scatter = pool.scatter(goal)
         if not done and not scatter and chance_of_ideal > _SURELY_IDEAL:
             break
-        if not done and unknowns.include_b1 and problem.protocol.mirrors_b1:
+        if not done and unknowns.include_b1 and problem.protocol.b1_starts:
             own_b1, tissues = _own_b1(problem, tissues, noise)
             smooth = np.linalg.solve(shapes.T @ shapes + _RIDGE * np.eye(shapes.shape[1]), shapes.T @ own_b1)
             state = np.r_[own_b1.mean(), start[1:size], smooth]
@@ -108,24 +110,23 @@ def find_pulses(
 
 
 def _own_b1(problem: Linearisation, tissues: Tissues, noise: np.ndarray) -> tuple[np.ndarray, Tissues]:
-    """Each voxel's best B1 on either side of 1, with its tissue then, if all other settings are ideal."""
+    """Each voxel's best B1 from the protocol's starts, with its tissue then, if all other settings are ideal."""
     settings = problem.unknowns.settings(problem.unknowns.ideal)
     del settings["b1"]
     unknowns = Unknowns(problem.protocol.changed(**settings))
     problem = replace(problem, unknowns=unknowns)
     sides = []
-    for first in _OFF_PEAK_B1:
+    misfits = []
+    for first in problem.protocol.b1_starts:
         side = tissues | {"B1": np.full(len(noise), first)}
         for _ in range(_OWN_ROUNDS):
             evidence = problem.evidence(side, unknowns.ideal, noise)
             change = (evidence.pull / (evidence.precision[:, 0] + unknowns.column("sd") ** -2)).clip(-0.1, 0.1)
             side = problem.moved(side, (evidence.steps + evidence.following[:, :, 0] * change)[:, 1:])
             side["B1"] = unknowns.clipped(side["B1"] + change[:, 0])
-        sides.append((side, np.vecdot(evidence.residuals, evidence.residuals) * evidence.noise**2))
-    (below, below_misfit), (above, above_misfit) = sides
-    # Where the two sides mirror each other, they must not mix.
-    is_above = above_misfit < 0.97 * below_misfit
-    best = {name: np.where(is_above, above[name], below[name]) for name in below}
+        sides.append(side)
+        misfits.append(np.vecdot(evidence.residuals, evidence.residuals) * evidence.noise**2)
+    best = {name: np.choose(np.argmin(misfits, axis=0), [side[name] for side in sides]) for name in side}
     return best["B1"], best
 
 

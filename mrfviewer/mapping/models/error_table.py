@@ -1,4 +1,4 @@
-"""The error that doubt about the pulses leaves in each voxel's parameters."""
+"""An error that a model's posteriors leave out, and whose size depends on the tissue."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,41 +12,39 @@ from mrfviewer.inference.free_scale import LEFTOVER_SD
 from mrfviewer.inference.mixture import Mixture
 from mrfviewer.inference.warp import HALF_BOX
 from mrfviewer.mapping.models.model import LEVELS, Estimates, Model
-from mrfviewer.sequences.protocol import Tissues
 
-_NODES = 24
-_NEIGHBOURS = 12
+_NODES = 16
 _TINY = np.float32(1e-20)
 
 
 @dataclass(frozen=True, eq=False)
-class PulseError:
-    """`sds` holds a table over the relaxation times for some of the model's columns.
+class ErrorTable:
+    """`sds` holds, for some of the model's columns, a table over the ranks of the columns `axes`.
 
     Those of relaxation times and of the scale are of their logarithms, and the others in their own units.
     """
 
     model: Model
+    axes: tuple[int, ...]
     sds: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, model: Model, tissues: Tissues, variances: dict[str, np.ndarray]) -> Self:
-        """From the `variances` (n,) of the parameters of some voxels, which hold these `tissues`."""
-        axes = _relaxation_columns(model)
-        places = np.column_stack([model.log_rank(column, tissues[model.names[column]]) for column in axes])
-        nodes = np.stack(np.meshgrid(*[np.linspace(0, 1, _NODES)] * len(axes), indexing="ij"), axis=-1)
-        nearest = cKDTree(places).query(nodes, range(1, min(_NEIGHBOURS, len(places)) + 1))[1]
+    def of(
+        cls, model: Model, tissues: dict[int, np.ndarray], variances: dict[int, np.ndarray], neighbours: int
+    ) -> Self:
+        """From some voxels' `tissues` and `variances`, each (n,) by column. A node takes its `neighbours`' mean."""
+        places = np.column_stack([model.warp.rank(column, values) for column, values in tissues.items()])
+        nodes = np.stack(np.meshgrid(*[np.linspace(0, 1, _NODES)] * len(tissues), indexing="ij"), axis=-1)
+        nearest = cKDTree(places).query(nodes, range(1, min(neighbours, len(places)) + 1))[1]
         sds = {
-            column: np.sqrt(variances[name][nearest].mean(axis=-1), dtype=np.float32)
-            for column, name in enumerate(model.names)
-            if name in variances
+            column: np.sqrt(each[nearest].mean(axis=-1).clip(0), dtype=np.float32) for column, each in variances.items()
         }
-        return cls(model, sds)
+        return cls(model, tuple(tissues), sds)
 
-    def estimates(self, under_noise: Estimates) -> Estimates:
-        found = Estimates(*(table.copy() for table in under_noise))
-        for column, sd in self._sds_at(under_noise.value).items():
-            value = under_noise.value[:, column]
+    def estimates(self, given: Estimates) -> Estimates:
+        found = Estimates(*(table.copy() for table in given))
+        for column, sd in self._sds_at(given.value).items():
+            value = given.value[:, column]
             for table, level in zip((found.p05, found.p95), LEVELS, strict=True):
                 table[:, column] = self._widened(column, table[:, column], value, level, sd)
             found.sd[:, column] = np.hypot(found.sd[:, column], sd * value if self._is_relative(column) else sd)
@@ -61,16 +59,16 @@ class PulseError:
             return found
         return {level: self._widened(column, ends, found[0.5], level, sd) for level, ends in found.items()}
 
-    def mixture(self, under_noise: Mixture, means: np.ndarray) -> Mixture:
+    def mixture(self, given: Mixture, means: np.ndarray) -> Mixture:
         """One voxel's, whose posterior has these `means` (1, L)."""
-        covariances = under_noise.covariances.copy()
+        covariances = given.covariances.copy()
         for column, sd in self._sds_at(means).items():
             if column < self.model.size:
                 covariances[:, column, column] += (2 * HALF_BOX * self._in_ranks(column, means[:, column], sd)) ** 2
-        return replace(under_noise, covariances=covariances)
+        return replace(given, covariances=covariances)
 
     def _sds_at(self, values: np.ndarray) -> dict[int, np.ndarray]:
-        ranks = [self.model.log_rank(column, values[:, column]) for column in _relaxation_columns(self.model)]
+        ranks = [self.model.warp.rank(column, values[:, column]) for column in self.axes]
         places = np.nan_to_num(ranks) * (_NODES - 1)
         return {column: map_coordinates(table, places, order=1, mode="nearest") for column, table in self.sds.items()}
 
@@ -92,7 +90,3 @@ class PulseError:
         ends = (values * np.exp(-sd), values * np.exp(sd)) if self._is_relative(column) else (values - sd, values + sd)
         below, above = (self.model.warp.rank(column, each) for each in ends)
         return (above - below) / 2
-
-
-def _relaxation_columns(model: Model) -> list[int]:
-    return [column for column, each in enumerate(model.parameters[: model.size]) if each.is_relaxation_time]
