@@ -9,7 +9,7 @@ import typer
 
 from mrfviewer.cli.console import note, progress_bar
 from mrfviewer.cli.flags import with_flags
-from mrfviewer.cli.options import CHOICES, FIT, Folder, choices_from, settings_from
+from mrfviewer.cli.options import CHOICES, FIT, RAW, Folder, choices_from, settings_from
 
 if TYPE_CHECKING:
     from mrfviewer.study.opened import OpenStudy
@@ -20,7 +20,7 @@ _EXAMS_LISTED = 40
 
 
 @commands.command()
-@with_flags(FIT, CHOICES, but=("phase", "imaginary"))
+@with_flags(FIT, CHOICES, RAW, but=("phase", "imaginary"))
 def batch(
     study: Annotated[Path, typer.Argument(help="A folder of exams, or a table of them.")],
     output: Folder,

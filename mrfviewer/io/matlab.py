@@ -29,7 +29,12 @@ def read_mat(path: Path) -> dict[str, object]:
             # A struct's header does not tell what it holds, so the file's own size stands in for that.
             declared = sum(prod(shape) for _, shape, _ in matlab.whosmat(file))
             check_size(path.name, [max(declared, path.stat().st_size // 8)])
-            variables = matlab.loadmat(file)
+            try:
+                variables = matlab.loadmat(file)
+            except OSError as error:
+                if error.errno:
+                    raise
+                raise EOFError("it is cut short; copy it again, and give the whole file.") from error
         return dict(_flatten({name: _from_v5(value) for name, value in variables.items() if name[0] != "_"}))
 
 

@@ -42,7 +42,7 @@ def raw_format(path: Path, choices: Choices) -> RawFormat | None:
         return None
     # A file that cannot be read is left to the reader of images, which says why.
     with suppress(Exception):
-        if suffix in (".cfl", ".hdr") and _is_bart_kspace(map_cfl(path).shape):
+        if suffix in (".cfl", ".hdr") and _is_bart_kspace(map_cfl(path)):
             return "array"
         if suffix in (".mat", ".npz") and (names := _matrix_names(path)) & set(KSPACE_NAMES):
             return "array" if names & set(TRAJECTORY_NAMES) else None
@@ -73,10 +73,16 @@ def _hdf5_format(path: Path, choices: Choices) -> RawFormat | None:
     return "ismrmrd" if only_raw else None
 
 
-def _is_bart_kspace(shape: tuple[int, ...]) -> bool:
-    """Images have frames or coils, not both; and readouts along a trajectory leave the first dimension empty."""
-    first, _, third, coils = (*shape, 1)[:4]
-    return prod(shape[5:]) > 1 and (coils > 1 or first == third == 1)
+def _is_bart_kspace(array: np.ndarray) -> bool:
+    """Of frames. Readouts along a trajectory leave the first dimension empty; coils' k-spaces peak in the middle."""
+    first, _, third, coils = (*array.shape, 1)[:4]
+    if prod(array.shape[5:]) == 1:
+        return False
+    if first == 1:
+        return coils > 1 or third == 1
+    plane = np.abs(array[:, :, third // 2, *[0] * (array.ndim - 3)])
+    peak = np.unravel_index(plane.argmax(), plane.shape)
+    return coils > 1 and bool(np.abs(peak - np.array(plane.shape) // 2).max() <= 2)
 
 
 def _matrix_names(path: Path) -> set[str]:

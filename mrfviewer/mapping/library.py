@@ -49,7 +49,7 @@ class Library:
 
     def __init__(self) -> None:
         self._volumes: dict[ImageFile, tuple[object, Volume]] = {}
-        self._raw_scans: dict[tuple[ImageFile, int | None], tuple[object, RawScan]] = {}
+        self._raw_scans: dict[tuple[ImageFile, int | None, bool | None], tuple[object, RawScan]] = {}
         self._dictionaries: dict[object, Dictionary] = {}
 
     def volume(self, file: ImageFile) -> Volume:
@@ -61,24 +61,33 @@ class Library:
             kept = self._volumes[file] = stamps, volume
         return kept[1]
 
-    def raw_scan(self, file: ImageFile, settings: FitSettings | None = None) -> RawScan:
-        """With `settings`, its frames are counted as their protocol's, whose Pulseq file may give the trajectory."""
+    def raw_scan(self, file: ImageFile, request: Request | None = None) -> RawScan:
+        """For a `request`, the frames are counted as its protocol's, whose Pulseq file may give the trajectory."""
+        if not request:
+            return self._raw_scan(file)
+        if request.sequence and not request.exam.is_pair:
+            scan = self._raw_scan(file)
+            if header_protocol(scan.header, request.sequence):
+                return scan
+        source = _with_edits(self.source(request), request.edits)
+        frame_count = source.lengths[0] if source else None
+        is_after_contrast = file == request.exam.main if request.exam.is_pair else None
+        try:
+            return self._raw_scan(file, frame_count, is_after_contrast)
+        except NoTrajectory:
+            protocol = request.fingerprints
+            if not protocol or holds_simulations(protocol) or not (sequence := pulseq_file_of(protocol)):
+                raise
+        return self._raw_scan(ImageFile(path=file.path, choices=file.choices.changed(trajectory=sequence)), frame_count)
+
+    def _raw_scan(self, file: ImageFile, frame_count: int | None = None, is_after: bool | None = None) -> RawScan:
         from mrfviewer.io.raw.scans import load_raw
 
-        source = _with_edits(self.source(settings), settings.edits) if settings else None
-        frame_count = source.lengths[0] if source else None
+        key = file, frame_count, is_after
         stamps = file.stamps
-        if (kept := self._raw_scans.get((file, frame_count))) is None or kept[0] != stamps:
-            try:
-                with _asking_about(file):
-                    kept = self._raw_scans[file, frame_count] = stamps, load_raw(file.path, file.choices, frame_count)
-            except NoTrajectory:
-                protocol = settings.fingerprints if settings else None
-                if not protocol or holds_simulations(protocol) or not (sequence := pulseq_file_of(protocol)):
-                    raise
-                return self.raw_scan(
-                    ImageFile(path=file.path, choices=file.choices.changed(trajectory=sequence)), settings
-                )
+        if (kept := self._raw_scans.get(key)) is None or kept[0] != stamps:
+            with _asking_about(file):
+                kept = self._raw_scans[key] = stamps, load_raw(file.path, file.choices, frame_count, is_after)
         return kept[1]
 
     def further_files(

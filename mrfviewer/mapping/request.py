@@ -89,4 +89,7 @@ def exam_at(
     if not pre:
         return Exam.of(ImageFile(path=series, choices=choices), further=further)
     after, before = pair_choices(series, pre, choices, pre_key)
+    if is_raw(pre, choices) and (pre_key is None or ":" in pre_key):
+        # Of raw data, `series` names a part such as a slice, which is the same in both scans.
+        before = before.changed(series=pre_key or choices.series, variable=choices.variable)
     return Exam.of(ImageFile(path=series, choices=after), ImageFile(path=pre, choices=before), further)

@@ -159,6 +159,8 @@ class MapsPanel(QWidget):
             volume = opened.images.volumes[opened.workspace.images[0]]
             lone = "is a single 3-D image, shown as it is. A fit needs a series of echoes or frames."
             series = "is not fitted yet. Drop its pre-contrast scan, a protocol or a dictionary, or see the Fit menu."
-            lines.append(f"{volume.name} {series if volume.data.ndim > 3 else lone}")
+            if opened.workspace.images[0] in opened.images.raw_files:
+                lone = "is raw k-space of one image, shown as a first look. A fit needs a series of echoes or frames."
+            lines.append(f"{volume.name} {series if volume.frame_count > 1 else lone}")
         self.banner.setText("\n".join(dict.fromkeys(lines)))
         self.banner.setVisible(bool(lines))

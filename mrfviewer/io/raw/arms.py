@@ -243,8 +243,12 @@ def _unit_for(name: str, reach: np.ndarray, matrix: np.ndarray, factors: dict[st
 def arm_of_each(arms: Arms, order: np.ndarray, steps: np.ndarray | None = None) -> np.ndarray:
     """Each readout's arm: by its counter `steps` if that numbers these arms, or else in turn, by its `order`."""
     count = arms.played.size
-    if steps is not None and np.ptp(steps) == count - 1 > 0:
-        return arms.played.ravel()[steps - steps.min()]
+    if steps is not None and np.ptp(steps):
+        if np.ptp(steps) == count - 1:
+            return arms.played.ravel()[steps - steps.min()]
+        # A list with an arm for every readout is in their order, whatever the counter says.
+        if steps.max() < count != order.max() + 1:
+            return arms.played.ravel()[steps]
     if order.max() + 1 < count:
         raise InputError(
             f"{arms.name} has {count} arms, but the scan has only {order.max() + 1} readouts a slice. "

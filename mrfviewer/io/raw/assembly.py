@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfviewer.core.caching import value_digest
 from mrfviewer.core.errors import Advice, InputError
-from mrfviewer.core.limits import check_image_shape, check_size
+from mrfviewer.core.limits import MAX_SIZE, check_image_shape, check_size
 from mrfviewer.core.notes import Note
 from mrfviewer.io.raw.counters import Framing
 from mrfviewer.io.raw.readouts import Depth, Readouts, kz_fault, planes_of, slices_of
@@ -47,6 +47,8 @@ def assembled(contents: Contents, as_planes: bool = False) -> RawScan:
     """A Cartesian slab is cut into ky–kz planes if it is undersampled in kz, or if `as_planes`."""
     name, readouts, depth = contents.name, contents.readouts, contents.depth
     check_image_shape(name, (readouts.shape[0], *contents.matrix))
+    if depth.partitions > MAX_SIZE:
+        raise InputError(f"{name} has {depth.partitions} partitions in kz; the limit is {MAX_SIZE}.")
     check_size(f"A slice of {name}", (np.bincount(readouts.slabs).max() // depth.partitions, *readouts.shape))
     slab_count = int(readouts.slabs.max()) + 1
     fault = kz_fault(readouts, depth)
@@ -90,6 +92,8 @@ def assembled(contents: Contents, as_planes: bool = False) -> RawScan:
             Note(f"{measured} of {depth.partitions} partitions in kz are measured; the rest are taken as zero.")
         )
         noise = None if noise is None else noise * np.float32(np.sqrt(measured / depth.partitions))
+    if depth.kept < depth.partitions and not as_planes:
+        notes.append(Note(f"{depth.partitions - depth.kept} slices of each slab are oversampling, and are left out."))
     header = blank_volume(
         (*matrix, len(pairs), contents.framing.count),
         affine,

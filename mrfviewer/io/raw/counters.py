@@ -132,6 +132,9 @@ class FrameCounter:
     def pooled(self, framing: Framing, parts: Parts) -> list[Note]:
         """Other counters may number further shots or averages of the same frames, but not other echoes."""
         notes = []
+        if not (framing.counted_by or self._signal_changes) and self._repeats_lines():
+            advice = Advice("If they are echoes or frames, give their number with", "frames")
+            notes.append(Note("Lines come several times with no counter, and are taken as averages.", advice=advice))
         for counter in (name for name in self._stepped if name not in framing.counted_by):
             count = len(np.unique(self._counters[counter]))
             if counter != "repetition" and not self._numbers_shots(counter, framing):
@@ -182,15 +185,10 @@ class FrameCounter:
         for counter in varying(self._counters, (*FRAME_COUNTERS, "average", "segment", "step")):
             if set(self._stepped) <= {counter}:
                 runs = ranks(self._trains, self._counters[counter])
-                if (np.bincount(runs) == count).all() and self._runs_in_turn(runs):
+                if (np.bincount(runs) == count).all():
                     yield Framing(running_count(runs), (ORDER,))
         if not self._stepped and varying(self._counters, ("segment",)):
             yield self._by("segment")
-
-    def _runs_in_turn(self, runs: np.ndarray) -> bool:
-        """Whether each run of a slice ends before the next begins. Arms that take turns are not runs."""
-        in_order = runs[np.argsort(self._trains, kind="stable")]
-        return np.count_nonzero(np.diff(in_order)) == runs.max()
 
     def _repeats_lines(self) -> bool:
         """Whether lines come back more often than the counters explain."""

@@ -1,6 +1,7 @@
 """Opening raw data in HDF5."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +10,14 @@ import h5py
 
 from mrfviewer.core.errors import InputError, reading
 
+# Two handles to one file share its datasets, and HDF5 crashes if one is closed while the other reads arrays of
+# varying length.
+_ONE_AT_A_TIME = threading.RLock()
+
 
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
-    with reading(path, "raw data"):
+    with _ONE_AT_A_TIME, reading(path, "raw data"):
         try:
             file = h5py.File(path, "r")
         except OSError as error:

@@ -19,6 +19,8 @@ from mrfviewer.kspace.raw_scan import RawSlice
 # Files are read and transformed this many samples at a time.
 BATCH_SAMPLES = 2**21
 _SLAB_IN_MEMORY_BYTES = 2**24
+# Of a slab's partitions, with both partial Fourier and interpolated slices.
+_LEAST_MEASURED_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,8 @@ def kz_fault(readouts: Readouts, depth: Depth) -> str:
     if depth.partitions == 1:
         return ""
     measured = np.unique(readouts.partitions)
-    if len(measured) <= np.ptp(measured) or not measured[0] <= 0 <= measured[-1] or len(measured) == 1:
+    is_sparse = len(measured) < max(2, _LEAST_MEASURED_SHARE * depth.partitions)
+    if len(measured) <= np.ptp(measured) or not measured[0] <= 0 <= measured[-1] or is_sparse:
         return f"only {len(measured)} of its {depth.partitions} partitions in kz are sampled"
     if (np.bincount(_columns(readouts)) != len(measured)).any():
         return "its partitions in kz do not all sample the same readouts in each frame"

@@ -9,6 +9,8 @@ from mrfviewer.io.cfl import write_cfl
 from mrfviewer.io.choices import Choices, Question
 from mrfviewer.io.raw.scans import load_raw
 from mrfviewer.io.volumes import load_volume
+from mrfviewer.mapping.library import Library
+from mrfviewer.mapping.request import Request, exam_at
 
 RANDOM = np.random.default_rng(0)
 ALONG = np.linspace(0, 1, 200)
@@ -162,7 +164,25 @@ def test_arrays_that_lack_something_say_what_to_give(tmp_path):
     choices = Choices(trajectory=saved(tmp_path / "arms.npy", ARMS))
     with pytest.raises(InputError, match="but the protocol has 20 frames"):
         load_raw(path, choices, 20)
-    for short in (path, saved(tmp_path / "scan.cfl", SAMPLES)):
+    for short in (path, saved(tmp_path / "scan.cfl", SAMPLES), saved(tmp_path / "scan.mat", SAMPLES)):
         short.write_bytes(short.read_bytes()[:-800])
         with pytest.raises(InputError, match="cut short"):
             load_raw(short, choices)
+
+
+@pytest.mark.parametrize("is_filled", [True, False])
+def test_a_pair_shares_one_list_of_lines(tmp_path, is_filled):
+    frames, lines = np.nonzero(MASK)
+    post = saved(tmp_path / "post.npy", KSPACE * MASK[:, None, None] if is_filled else KSPACE[frames, :, :, lines])
+    both = Choices(
+        lines=saved(tmp_path / "lines.npy", np.concatenate([MASK[::-1], MASK])), axes="tcxy" if is_filled else None
+    )
+    request = Request(exam_at(post, tmp_path / "pre.npy", both))
+    assert_is_the_masked_scan(Library().raw_scan(request.exam.main, request))
+
+
+def test_bart_frames_of_coil_images_are_not_kspace(tmp_path):
+    images = np.fft.fft2(KSPACE).transpose(2, 3, 1, 0)[:, :, None, :, None]
+    assert load_volume(saved(tmp_path / "coils.cfl", images)).data.shape == (20, 16, 1, 3, 6)
+    with pytest.raises(InputError, match="is raw k-space, not images"):
+        load_volume(saved(tmp_path / "kspace.cfl", KSPACE.transpose(2, 3, 1, 0)[:, :, None, :, None]))

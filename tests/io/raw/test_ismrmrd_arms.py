@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -156,3 +157,23 @@ def test_what_is_written_is_read_back_by_the_formats_own_library(spiral, tmp_pat
         assert tuple(file["dataset"].acquisitions[3].position) == (5, 6, 7)
     assert_is_the_train(copy := load_raw(tmp_path / "copy.h5"))
     np.testing.assert_allclose(copy.affine, scan.affine)
+
+
+def test_the_counter_picks_among_more_arms_than_are_used(spiral, tmp_path):
+    np.save(tmp_path / "arms.npy", np.repeat(ARMS, 2, axis=0))
+    readouts = [each | {"line": 2 * (frame % 4)} for frame, each in enumerate(train("contrast", None))]
+    assert_is_the_train(load_raw(spiral(readouts), Choices(trajectory=tmp_path / "arms.npy")))
+
+
+def test_averages_that_take_turns_share_their_frame(spiral):
+    readouts = [each | {"average": average} for each in train() for average in range(2)]
+    raw = load_raw(spiral(readouts), frame_count=FRAMES).read_slice(0)
+    assert raw.frames.tolist() == np.repeat(range(FRAMES), 2).tolist()
+
+
+def test_threads_may_read_one_file_at_once(spiral, monkeypatch):
+    monkeypatch.setattr("mrfviewer.io.raw.ismrmrd.records.BATCH_SAMPLES", 1)
+    scan = load_raw(spiral(train("contrast")))
+    with ThreadPoolExecutor(3) as pool:
+        for raw in pool.map(scan.read_slice, [0] * 40):
+            np.testing.assert_allclose(raw.samples, SAMPLES, rtol=1e-5)

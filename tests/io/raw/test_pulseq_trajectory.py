@@ -5,6 +5,8 @@ import pytest
 from mrfviewer.io.choices import Choices
 from mrfviewer.io.protocols.pulseq_trajectory import read_pulseq_trajectory
 from mrfviewer.io.raw.scans import load_raw
+from mrfviewer.mapping.library import Library
+from mrfviewer.mapping.request import Request, exam_at
 
 SPOKES = 6
 
@@ -61,3 +63,12 @@ def test_a_scanners_spirals_fill_their_matrix(data):
     found = read_pulseq_trajectory(data / "relaxometry" / "schedules" / "openmrf_test_mrf.seq")
     assert (len(found.k_per_m), len(found.played), found.unexcited) == (48, 1000, 100)
     assert np.abs(found.k_per_m[..., :2]).max() * 0.256 == pytest.approx(128, rel=0.02)
+
+
+@pytest.mark.parametrize("radial", ["gradient echo"], indirect=True)
+def test_the_protocols_own_sequence_gives_a_missing_trajectory(radial, tmp_path, write_ismrmrd):
+    (tmp_path / "scan.toml").write_text(f'sequence = "fisp"\nschedule = "{radial[0].as_posix()}"\n')
+    path = write_ismrmrd(tmp_path / "scan.h5", [{"data": np.ones((1, 32))}] * SPOKES, ((64, 64, 1), (500, 500, 10)))
+    request = Request(exam_at(path, None, Choices()), fingerprints=tmp_path / "scan.toml")
+    scan = Library().case(request).series
+    assert (scan.grid, scan.frame_count) == ((16, 16, 1), SPOKES)

@@ -70,7 +70,8 @@ def on_grid(scan: ArrayScan, sizes: Sizes, listed: LineList | None = None, list_
     if not held.any():
         raise InputError(f"{scan.name} is empty: every value is zero.")
     axes = [axis for axis in sizes if axis != "coils"]
-    choices = ["x", "y"] if scan.stored.is_bart else ["y", "x"]
+    phase_axis = listed.phase_axis if listed and listed.phase_axis is not None else int(scan.stored.is_bart)
+    choices = ["x", "y"] if phase_axis else ["y", "x"]
     if listed:
         choices = [along for along in choices if listed.size in (None, sizes[_across(along)])] or choices
     # The readout is the axis along which whatever is sampled is sampled throughout.

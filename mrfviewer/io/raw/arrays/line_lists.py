@@ -12,23 +12,34 @@ from mrfviewer.io.raw.masks import MASK_SUFFIXES
 from mrfviewer.io.raw.readouts import matrix_for
 from mrfviewer.io.tables import read_table
 
+_COLUMNS = "index", "line", "ky", "frame", "echo", "rank", "matrix", "phase_axis"
+
 
 class LineList(NamedTuple):
     """Each readout's line, in the order of acquisition, and its frame unless every frame has the same lines.
 
-    Lines are counted from 0, or if `signed` from the centre of k-space. `size` is the matrix's, if the file says.
+    Lines are counted from 0, or if `signed` from the centre of k-space. `size` and `phase_axis` are the matrix's,
+    if the file says.
     """
 
     lines: np.ndarray
     frames: np.ndarray | None = None
     size: int | None = None
     signed: bool = False
+    phase_axis: int | None = None
 
     def on_matrix(self, name: str, size: int) -> np.ndarray:
         lines = self.lines + size // 2 if self.signed else self.lines
         if lines.min() < 0 or lines.max() >= size or self.size not in (None, size):
             raise InputError(f"{name} is for a matrix of {self.least_size} lines, but k-space has {size}.")
         return lines
+
+    def half(self, second: bool) -> "LineList":
+        """The lines of one scan, from those of a pair's frames before contrast and then after it."""
+        if self.frames is None:
+            return self
+        which, frames = np.divmod(self.frames, self.frames.max() // 2 + 1)
+        return self._replace(lines=self.lines[which == second], frames=frames[which == second])
 
     @property
     def least_size(self) -> int:
@@ -55,9 +66,11 @@ def read_line_list(path: Path) -> LineList:
 
 def _from_mask(path: Path, mask: np.ndarray) -> LineList:
     """(lines,) or (frames, lines). A mask of the whole plane, with any frames last, repeats along the readout."""
+    phase_axis = None
     for readout_axis in (1, 0) if mask.ndim > 1 else ():
         if (mask == mask.take([0], readout_axis)).all():
             mask = mask.take(0, readout_axis).T
+            phase_axis = 1 - readout_axis
             break
     else:
         # BART has the frames after the lines.
@@ -65,7 +78,7 @@ def _from_mask(path: Path, mask: np.ndarray) -> LineList:
     if mask.ndim > 2:
         raise InputError(f"{path.name} is not made of whole lines.")
     *frames, lines = np.nonzero(mask)
-    return LineList(lines, frames[0] if frames else None, mask.shape[-1])
+    return LineList(lines, frames[0] if frames else None, mask.shape[-1], phase_axis=phase_axis)
 
 
 def _from_table(path: Path) -> LineList:
@@ -73,11 +86,14 @@ def _from_table(path: Path) -> LineList:
     column = next((name for name in ("index", "line", "ky") if name in table.header), None)
     if not column and (table.header or len(table.rows[0]) > 1):
         raise InputError(f"{path.name} needs a column headed 'index' (from 0) or 'ky' (0 at the centre).")
-    lines = _whole(path.name, table.numbers(column or 0))
-    frames = _whole(path.name, table.numbers("frame")) if "frame" in table.header else None
-    size = int(_whole(path.name, table.numbers("matrix"))[0]) if "matrix" in table.header else None
+    if unknown := [name for name in table.header if name and name not in _COLUMNS]:
+        raise InputError(f"{path.name} has a column {unknown[0]!r}; its columns may be {', '.join(_COLUMNS)}.")
+    columns = {name: _whole(path.name, table.numbers(name)) for name in table.header if name}
+    lines = columns[column] if column else _whole(path.name, table.numbers(0))
+    frames = columns.get("frame", columns.get("echo"))
+    size, phase_axis = (int(columns[name][0]) if name in columns else None for name in ("matrix", "phase_axis"))
     signed = column == "ky" or bool(lines.min() < 0)
-    return LineList(lines, None if frames is None else frames - frames.min(), size, signed)
+    return LineList(lines, None if frames is None else frames - frames.min(), size, signed, phase_axis)
 
 
 def _whole(name: str, values: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mrfviewer.core.errors import Advice, InputError
 from mrfviewer.core.limits import MAX_COILS, MIN_SIZE, shape_text
+from mrfviewer.core.notes import Note
 from mrfviewer.io.raw.arms import Arms, Plane, distinct, kz_steps, scaled, times_from_echo_ms
 from mrfviewer.io.raw.arrays.axes import Sizes, bart_axes, possible_axes, settled, stated_axes
 from mrfviewer.io.raw.arrays.line_lists import LineList
@@ -42,6 +43,8 @@ def along_arms(scan: ArrayScan, arms: Arms) -> Contents:
     contents.readouts = replace(contents.readouts, times_ms=times_ms)
     contents.sampling += f", stored in {found.unit}"
     contents.notes += found.notes
+    if arms.played.size > 1 and arms.played.size not in sizes.values() and len(layout) == 1 and not arms.unit:
+        contents.notes.append(Note(f"The readouts are taken to follow the {arms.played.size} arms in turn."))
     if len(noise_rows):
         contents.noise = usable_noise(contents.readouts.read(noise_rows), sizes.get("coils", 1))
     if arms.fov_mm:

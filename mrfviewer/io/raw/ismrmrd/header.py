@@ -99,7 +99,9 @@ class Encoding:
         if not np.ptp(partitions):
             return Depth()
         count = matrix_for(partitions, self.encoded.matrix[2])
-        return Depth(count, self.in_view(2, count) if self.encoded.matrix[2] > 1 else count)
+        kept = self.in_view(2, count)
+        # No slab is oversampled more than twice; such a header gives the thickness of one slice.
+        return Depth(count, kept if 2 * kept >= count and self.encoded.matrix[2] > 1 else count)
 
     def plane(self) -> Plane:
         """For a trajectory. Converters may put the number of points and arms in the encoded matrix."""

@@ -125,15 +125,6 @@ class Records:
         order = np.argsort(rows)
         with self._table() as table:
             for part in chunks(len(rows), max(BATCH_SAMPLES // (coils * stored), 1)):
-                block = np.stack(list(_selected(table, rows[order[part]])["data"]), dtype=np.float32)
+                block = np.stack(list(table[rows[order[part]]]["data"]), dtype=np.float32)
                 samples[order[part]] = block.view(np.complex64).reshape(-1, coils, stored)[..., points]
         return samples
-
-
-def _selected(table: h5py.Dataset, rows: np.ndarray) -> np.ndarray:
-    """`table[rows]`, whose time would grow as the square of their number."""
-    selection = table.id.get_space()
-    selection.select_elements(rows[:, None])
-    records = np.empty(len(rows), table.dtype)
-    table.id.read(h5py.h5s.create_simple(records.shape), selection, records)
-    return records
