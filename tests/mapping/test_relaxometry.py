@@ -56,9 +56,9 @@ def test_what_a_schedule_cannot_encode_stays_uncertain(data, number, name):
 
 
 def test_the_kidney(data):
-    protocol = make_protocol(
-        {"sequence": "inversion_recovery", "inversion_ms": list(range(100, 1801, 100)), "slice_delay_ms": 53.7}
-    )
+    # The reference value is that of a complete inversion.
+    settings = {"inversion_ms": list(range(100, 1801, 100)), "slice_delay_ms": 53.7, "inversion_efficiency": 1}
+    protocol = make_protocol({"sequence": "inversion_recovery"} | settings)
     scan, region = load_volume(data / "relaxometry" / "ir_kidney" / "00901__.nii.gz"), np.s_[37:55, 65:85, :2]
     everywhere = fit_scan(scan, source=protocol, mask=replace(scan, data=np.ones(scan.grid, np.float32)))
     assert everywhere["T1"][region].mean() == pytest.approx(1026, rel=0.03)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PyQt6.QtCore import Qt
+from PyQt6.QtCore import QPoint, Qt
 from PyQt6.QtTest import QTest
-from PyQt6.QtWidgets import QPushButton
+from PyQt6.QtWidgets import QCheckBox, QPushButton
 
 from mrfviewer.core.volume import Volume
 from mrfviewer.io.images import nifti
@@ -147,3 +147,13 @@ def test_saved_maps_open_with_their_regions_after_a_refit(cli, user, decay, tmp_
         (maps,) = user.opened.results
         assert maps.record.method == method and maps.estimate("T2") is not None
         assert np.array_equal(user.labels(), drawn)
+
+
+def test_separating_fluid_adds_its_map(fitted):
+    box = next(each for each in fitted.panel.scan_box.findChildren(QCheckBox) if each.isVisible())
+    assert box.text() == "Separate fluid"
+    QTest.mouseClick(box, Qt.MouseButton.LeftButton, pos=QPoint(8, box.height() // 2))
+    fitted.settle()
+    maps = fitted.opened.exams[0].maps
+    assert np.nanmedian(maps["Fluid"]) < 2
+    assert np.nanmedian(maps["T2"][:12]) == pytest.approx(50, rel=0.03)
