@@ -11,7 +11,15 @@ from mrfviewer.sequences.protocol import TIME_BOUNDS_MS, Protocol, Schedule, Tis
 B1_BOUNDS = 0.0, 3.0
 FLUID_BOUNDS = {"Fluid": (0.0, 100.0)}
 # Unless they are stated, these are uncertain, and a fit measures those that are in play.
-MEASURABLE_SETTINGS = "b1", "inversion_efficiency", "slice_profile", "r1_over_r2", "fluid_t1_ms", "fluid_t2_ms"
+MEASURABLE_SETTINGS = (
+    "b1",
+    "inversion_efficiency",
+    "slice_profile",
+    "r1_over_r2",
+    "first_echo_gain",
+    "fluid_t1_ms",
+    "fluid_t2_ms",
+)
 # Beside fluid, a tissue must not be able to pass for it.
 _LONGEST_IN_TISSUE_MS = {"T1": 3000.0, "T2": 400.0}
 _Time = Annotated[float, Field(ge=TIME_BOUNDS_MS[0], le=TIME_BOUNDS_MS[1])]

@@ -50,6 +50,7 @@ SETTING_NAMES = {
     "slice_profile": SettingName("Slice profile", "×", "The relative flip angle in layers of the slice.", True),
     "slice_weights": SettingName("Layer weights", "×", "How thick each of those layers is; equal if empty.", True),
     "r1_over_r2": SettingName("T2 / T1", "×", "Sets the T1 with which stimulated echoes decay.", True),
+    "first_echo_gain": SettingName("First echo", "×", "The first echo's size over what the train gives it.", True),
     "fluid_t1_ms": SettingName("Fluid T1", "ms", "The T1 of the fluid that is separated.", True),
     "fluid_t2_ms": SettingName("Fluid T2", "ms", "The T2 of the fluid that is separated.", True),
 }

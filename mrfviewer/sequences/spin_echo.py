@@ -27,12 +27,14 @@ class SpinEcho(Decay, SliceSelective):
     sequence: str = "spin_echo"
     # Stimulated echoes decay with T1. Unless it is given, 1/T1 exceeds water's by this share of what 1/T2 does.
     r1_over_r2: float = Field(0.1, ge=0, le=1)
+    # Scanners often give the first echo a pulse and crushers of its own.
+    first_echo_gain: float = Field(1.0, gt=0, le=2)
 
     @property
     def settings_in_play(self) -> set[str]:
         if not self.is_one_train:
             return super().settings_in_play - {"b1", "slice_profile"}
-        return super().settings_in_play | (set() if "T1" in self.priors else {"r1_over_r2"})
+        return super().settings_in_play | {"first_echo_gain"} | (set() if "T1" in self.priors else {"r1_over_r2"})
 
     @property
     def b1_starts(self) -> tuple[float, ...]:
@@ -45,6 +47,11 @@ class SpinEcho(Decay, SliceSelective):
 
     def tissue_signals(self, values: Tissues, progress: Progress) -> np.ndarray:
         """The echoes (M, D), float32."""
+        signals = self._echoes(values, progress)
+        signals[:, 0] *= self.first_echo_gain
+        return signals
+
+    def _echoes(self, values: Tissues, progress: Progress) -> np.ndarray:
         times_ms = np.array(self.echo_times_ms)
         b1 = self.b1_of(values)
         if (b1 == 1).all() or (numbers := echo_numbers(times_ms)) is None:

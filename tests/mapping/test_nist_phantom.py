@@ -71,6 +71,7 @@ def test_t2_at_3_tesla(measured):
     assert coverage >= 0.75
 
 
-def test_t2_at_1_5_tesla_is_no_worse_than_an_exponential(measured):
+def test_t2_at_1_5_tesla(measured):
+    """An exponential is 31 % off. What is left repeats between vendors, and so partly belongs to the references."""
     error, _ = measured("t2_ge_1.5T_plate4", "T2", T2_1_5T_MS, 20, 400)
-    assert error <= 0.31
+    assert error <= 0.2

@@ -113,9 +113,11 @@ def test_a_b1_map_in_per_cent():
 
 def test_a_grid_trains_as_well_as_a_sobol_sequence():
     t1, t2 = (each.ravel() for each in np.meshgrid(np.geomspace(100, 5000, 45), np.geomspace(10, 2500, 45)))
+    # The same prior as the protocol's.
+    t1, t2 = t1[t2 < t1], t2[t2 < t1]
     grid = Dictionary(simulate(FISP, {"T1": t1, "T2": t2}), np.column_stack([t1, t2]), ("T1", "T2"), ("ms", "ms"))
     series, _ = simulated_voxels(FISP, TRUTH, 20)
-    gridded, sobol = (fit_scan(series, source=each) for each in (grid, make_dictionary(FISP, 45**2)))
+    gridded, sobol = (fit_scan(series, source=each) for each in (grid, make_dictionary(FISP, len(t1))))
     for name in TRUTH:
         assert rmse(gridded, name) <= 1.05 * rmse(sobol, name) and 0.86 <= coverage(gridded, name) <= 0.94
 

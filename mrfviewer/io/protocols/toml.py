@@ -17,7 +17,7 @@ from mrfviewer.sequences.relaxometry import MEASURABLE_SETTINGS
 from mrfviewer.sequences.trains import EVENT_SETTINGS
 
 FORMAT_VERSION = 2
-_SINCE_VERSION_2 = {*EVENT_SETTINGS, "slice_weights", "r1_over_r2", "fluid_t1_ms", "fluid_t2_ms"}
+_SINCE_VERSION_2 = {*EVENT_SETTINGS, "slice_weights", "r1_over_r2", "first_echo_gain", "fluid_t1_ms", "fluid_t2_ms"}
 MAX_BYTES = 2**23
 BUILT_IN = ("gesfidse", "fisp", "bssfp")
 

@@ -36,7 +36,8 @@ _UNKNOWNS = (
     Unknown("inversion_efficiency", 0.95, 0.1, 0.4, 1.0, 0.01, unevenness=0.07, even=1.0),
     Unknown("slice_profile", 0.6, 0.4, 0.0, 1.5, 0.04),
     *[Unknown("slice_profile", 0.0, 0.3, -1.0, 1.0, 0.02)] * (SHAPES - 1),
-    Unknown("r1_over_r2", 0.1, 0.5, 0.0, 1.0, 0.05, unevenness=0.4),
+    Unknown("r1_over_r2", 0.1, 0.5, 0.0, 1.0, 0.05, unevenness=0.3),
+    Unknown("first_echo_gain", 1.0, 0.08, 0.7, 1.4, 0.002),
     Unknown("fluid_t1_ms", 4000, 600, 2000, 5500, 100),
     Unknown("fluid_t2_ms", 1800, 600, 500, 3000, 100),
 )

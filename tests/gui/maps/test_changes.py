@@ -153,6 +153,7 @@ def test_separating_fluid_adds_its_map(fitted):
     box = next(each for each in fitted.panel.scan_box.findChildren(QCheckBox) if each.isVisible())
     assert box.text() == "Separate fluid"
     QTest.mouseClick(box, Qt.MouseButton.LeftButton, pos=QPoint(8, box.height() // 2))
+    fitted.qtbot.wait(10)
     fitted.settle()
     maps = fitted.opened.exams[0].maps
     assert np.nanmedian(maps["Fluid"]) < 2
