@@ -72,6 +72,6 @@ def test_t2_at_3_tesla(measured):
 
 
 def test_t2_at_1_5_tesla(measured):
-    """An exponential is 31 % off. What is left repeats between vendors, and so partly belongs to the references."""
+    """An exponential is 31 % off."""
     error, _ = measured("t2_ge_1.5T_plate4", "T2", T2_1_5T_MS, 20, 400)
-    assert error <= 0.2
+    assert error <= 0.12

@@ -28,20 +28,20 @@ def sinc_profile():
     return np.cos(4 * np.pi * np.outer(np.arange(0.025, 1.2, 0.05), times)) @ pulse / pulse.sum()
 
 
-def scan(protocol, snr, side=SIDE, fluid=0.0, **fields):
+def scan(protocol, snr, side=SIDE, fluid=0.0, seed=0, **fields):
     tissue = {name: TISSUE[name][: side**2] for name in ("T1", "T2") if name in protocol.bounds} | fields
     water = {name: value for name, value in {"T1": 3600, "T2": 1700}.items() if name in tissue}
     signals = (1 - fluid) * simulate(protocol, tissue) + fluid * simulate(protocol, tissue | water)
-    measured = noisy(signals / np.median(np.abs(signals).max(axis=1)), snr, np.random.default_rng(0))
+    measured = noisy(signals / np.median(np.abs(signals).max(axis=1)), snr, np.random.default_rng(seed))
     measured = np.abs(measured) if np.isrealobj(signals) else measured
     return Volume(measured.reshape(side, side, 1, -1), np.diag([8, 8, 8, 1]), simulated=True)
 
 
-def assert_right_and_honest(maps, name, truth=None, least_coverage=0.84):
+def assert_right_and_honest(maps, name, truth=None):
     truth = TISSUE[name] if truth is None else truth
     value, sd, low, high = (maps[name, layer].ravel() for layer in ("value", "sd", "p05", "p95"))
     assert abs(np.median(value / truth - 1)) < 0.04
-    assert np.mean((low <= truth) & (truth <= high)) >= least_coverage
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.84
     assert np.median(sd) < 1.5 * np.sqrt(np.mean((value - truth) ** 2))
     assert not maps.warnings
 
@@ -69,9 +69,16 @@ def test_ideal_pulses_give_the_maps_of_stating_them(protocol, name):
 def test_stimulated_echoes_under_a_field_of_b1():
     across = np.linspace(-1, 1, SIDE)
     b1 = (0.95 - 0.1 * (across[:, None] ** 2 + across**2)).ravel()
-    maps = fit_scan(scan(SPIN_ECHO.changed(slice_profile=sinc_profile()), 25, B1=b1), source=SPIN_ECHO)
-    assert_right_and_honest(maps, "T2")
-    assert np.median(maps["T2", "closedform"].ravel() / TISSUE["T2"]) > 1.15
+    played = SPIN_ECHO.changed(slice_profile=sinc_profile())
+    # All voxels of a scan share the error of its pulses, so it takes several scans to show the coverage.
+    fits = [fit_scan(scan(played, 25, seed=seed, B1=b1), source=SPIN_ECHO) for seed in range(3)]
+    value, low, high, plain = (
+        np.array([maps["T2", layer].ravel() / TISSUE["T2"] for maps in fits])
+        for layer in ("value", "p05", "p95", "closedform")
+    )
+    assert np.median(value) == pytest.approx(1, abs=0.04)
+    assert 0.84 <= np.mean((low <= 1) & (high >= 1)) <= 0.96
+    assert np.median(plain) > 1.15
 
 
 def test_an_incomplete_inversion():
