@@ -28,7 +28,7 @@ from mrfviewer.core.lanes import (
     store,
 )
 from mrfviewer.core.progress import Progress
-from mrfviewer.sequences.simulators.events import Events, preparation_effects
+from mrfviewer.sequences.simulators.events import Events, fill_preparation_effects
 
 # An order is dropped once the most that it could add to an echo is below this share of the largest sin a.
 _TOLERANCE = 3e-5
@@ -40,7 +40,7 @@ _MOST_ORDERS = 4096
 _FLOOR = 1e-20
 # The states are (order, [p, m, Z], lane), and these are offsets into them.
 _M, _Z, _ORDER = WIDTH, 2 * WIDTH, 3 * WIDTH
-_TILE = 64
+_TILE = 32
 _SAMPLES_PER_CHUNK = 2**19
 
 
@@ -56,6 +56,15 @@ class _Train(NamedTuple):
     tolerance: float
     repeats: int
     period_ms: float
+    shortest_tr_ms: float
+
+
+class _Scratch(NamedTuple):
+    """The echoes (pulse, plane, lane) of one layer and of all, and a tile (sample, lane) of signals."""
+
+    layer: np.ndarray
+    total: np.ndarray
+    tile: np.ndarray
 
 
 def simulate_train(
@@ -81,12 +90,13 @@ def simulate_train(
 
     def work(part: slice) -> None:
         states = aligned_zeros(2, most_orders if spoiled else 1, 3, WIDTH)
-        echoes = aligned_zeros(length, 2, WIDTH)
+        scratch = _Scratch(*aligned_zeros(2, length, 2, WIDTH), np.empty((_TILE, WIDTH), np.complex64))
         rows = by_t2[part]
         padded = np.pad(rows, (0, -len(rows) % WIDTH), "edge")
         lanes = tissues[:, padded].reshape(4, -1, WIDTH).swapaxes(0, 1).copy()
-        effects = preparation_effects(lanes, steps, first_steps)
-        _simulate(lanes, effects, train, profile, states, echoes, read, weights, rows, signals)
+        effects = aligned_zeros(len(lanes), len(events.preparations), 2, WIDTH)
+        fill_preparation_effects(lanes, steps, first_steps, effects)
+        _simulate(lanes, effects, train, profile, states, scratch, read, weights, rows, signals)
 
     size = WIDTH * max(1, _SAMPLES_PER_CHUNK // (WIDTH * length * len(profile) * min(events.repeats, 4)))
     parallel.run(work, parallel.chunks(count, size), progress, "Simulating")
@@ -113,6 +123,7 @@ def _in_pulse_frames(events: Events, spoiled: bool, off_resonant: bool) -> tuple
         tolerance=float(_TOLERANCE * np.sin(2 * np.pi * min(np.abs(flips).max(), 0.25))),
         repeats=events.repeats,
         period_ms=float(pulses["tr_ms"].sum()),
+        shortest_tr_ms=float(pulses["tr_ms"].min()),
     )
     return train, (-1j * np.exp(2j * np.pi * (frames - receiver))).astype(np.complex64)
 
@@ -124,44 +135,39 @@ def _simulate(
     train: _Train,
     profile: np.ndarray,
     states: np.ndarray,
-    echoes: np.ndarray,
+    scratch: _Scratch,
     read: np.ndarray,
     weights: np.ndarray,
     rows: np.ndarray,
     signals: np.ndarray,
 ) -> None:
     """Fill `signals[rows]`, from `lanes` (block, [−1/T1, −1/T2, B1, df], lane)."""
-    total = np.empty_like(echoes)
+    echoes, total, tile = scratch
     for block in range(len(lanes)):
         for layer in range(len(profile)):
             _repeat_train(lanes[block], effects[block], train, profile[layer], states, echoes if layer else total)
             if layer:
                 for index in range(0, echoes.size, WIDTH):
                     store(total, index, load(total, index) + load(echoes, index))
-        _write_signals(total, read, weights, rows[block * WIDTH : (block + 1) * WIDTH], signals)
+        _write_signals(total, tile, read, weights, rows[block * WIDTH : (block + 1) * WIDTH], signals)
 
 
 @inline
 def _write_signals(
-    echoes: np.ndarray, read: np.ndarray, weights: np.ndarray, rows: np.ndarray, signals: np.ndarray
+    echoes: np.ndarray, tile: np.ndarray, read: np.ndarray, weights: np.ndarray, rows: np.ndarray, signals: np.ndarray
 ) -> None:
     """Demodulate the echoes that are read, and turn lanes into rows, in tiles that stay in the fastest cache."""
-    planes = np.empty((2, WIDTH), np.float32)
-    pairs = np.empty((_TILE, WIDTH), np.complex64)
-    for first in range(0, len(read), _TILE):
-        count = min(_TILE, len(read) - first)
+    for first in range(0, len(read), len(tile)):
+        count = min(len(tile), len(read) - first)
         for sample in range(count):
-            at = 2 * WIDTH * read[first + sample]
+            pulse = read[first + sample]
             weight = weights[first + sample]
-            real, imag = _turn(load(echoes, at), load(echoes, at + WIDTH), splat(weight.real), splat(weight.imag))
-            store(planes, 0, real)
-            store(planes, WIDTH, imag)
             for lane in range(WIDTH):
-                pairs[sample, lane] = complex(planes[0, lane], planes[1, lane])
+                tile[sample, lane] = complex(echoes[pulse, 0, lane], echoes[pulse, 1, lane]) * weight
         for lane in range(len(rows)):
             row = signals[rows[lane], first:]
             for sample in range(count):
-                row[sample] = pairs[sample, lane]
+                row[sample] = tile[sample, lane]
 
 
 @inline
@@ -208,8 +214,8 @@ def _run_train(
     pulses = train.pulses
     mixing = train.mixing
     imaginary = states.size // 2
-    shortest_tr = pulses[1].min()
-    e1 = e2 = at_echo = splat(1.0)
+    e1 = e2 = at_echo = highest_limit = splat(1.0)
+    limited_orders = 0
     for pulse in range(len(echoes)):
         if train.prepared[pulse]:
             _prepare(states, orders, effects[train.prepared[pulse] - 1])
@@ -246,7 +252,11 @@ def _run_train(
                 store(states, plane * imaginary, load(states, plane * imaginary + _M) * (1 - 2 * plane))
             # Order k needs k TRs in the transverse plane to reach an echo.
             orders = min(orders + 1, pulses_left - pulse, states.shape[1] - 1)
-            limit = train.tolerance * exp(rate2 * (-shortest_tr * (orders - 1)))
+            # Their number mostly stays the same, and so does the limit for the highest.
+            if orders != limited_orders:
+                limited_orders = orders
+                highest_limit = train.tolerance * exp(rate2 * (-train.shortest_tr_ms * (orders - 1)))
+            limit = highest_limit
             while orders > 1 and not any_less(limit, _size(states, (orders - 1) * _ORDER, mixing * imaginary)):
                 orders -= 1
                 limit *= e2

@@ -58,19 +58,21 @@ class Events(NamedTuple):
 
 
 @kernel
-def preparation_effects(lanes: np.ndarray, steps: np.ndarray, first_steps: np.ndarray) -> np.ndarray:
-    """Each preparation takes Mz to kept × Mz + recovered. Gives (block, preparation, [kept, recovered], lane).
+def fill_preparation_effects(
+    lanes: np.ndarray, steps: np.ndarray, first_steps: np.ndarray, effects: np.ndarray
+) -> None:
+    """Each preparation takes Mz to kept × Mz + recovered.
 
-    `lanes` is (block, [−1/T1, −1/T2, …], lane). The steps are taken from last to first, and (x, y, z) is how much
-    each component at that moment adds to the final Mz.
+    `effects` is (block, preparation, [kept, recovered], lane), and `lanes` is (block, [−1/T1, −1/T2, …], lane). The
+    steps are taken from last to first, and (x, y, z) is how much each component at that moment adds to the final Mz.
     """
-    effects = np.empty((len(lanes), len(first_steps) - 1, 2, WIDTH), np.float32)
     for block in range(len(lanes)):
         rate1, rate2 = load(lanes[block], 0), load(lanes[block], WIDTH)
         for preparation in range(len(first_steps) - 1):
             x, y, z = splat(0.0), splat(0.0), splat(1.0)
             recovered = splat(0.0)
-            for step in steps[first_steps[preparation] : first_steps[preparation + 1]][::-1]:
+            for index in range(first_steps[preparation + 1] - 1, first_steps[preparation] - 1, -1):
+                step = steps[index]
                 e1, e2 = exp(rate1 * step[9]), exp(rate2 * step[9])
                 recovered += z * (1 - e1)
                 x, y, z = x * e2, y * e2, z * e1
@@ -81,4 +83,3 @@ def preparation_effects(lanes: np.ndarray, steps: np.ndarray, first_steps: np.nd
                 )
             store(effects[block, preparation], 0, z)
             store(effects[block, preparation], WIDTH, recovered)
-    return effects
