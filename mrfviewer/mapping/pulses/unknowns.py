@@ -56,6 +56,9 @@ class Unknowns:
     @cached_property
     def each(self) -> tuple[Unknown, ...]:
         unstated = self.protocol.settings_in_play - self.protocol.model_fields_set
+        if not unstated & {"b1", "slice_profile"}:
+            # Who states the pulses of a train states those of its first echo.
+            unstated -= {"first_echo_gain"}
         return tuple(each for each in _UNKNOWNS if each.name in unstated)
 
     def __len__(self) -> int:
