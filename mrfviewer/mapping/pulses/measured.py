@@ -68,11 +68,11 @@ class MeasuredPulses:
     def notes(self) -> tuple[Note, ...]:
         sentences = []
         if measured := self._in_words():
-            sentences.append(f"Measured from the scan: {'; '.join(measured)}.")
+            sentences.append(f"The scan's signals fit best with {'; '.join(measured)}.")
         errors = [f"{sd:.0%} in {name}" for name, sd in self._typical_errors().items() if sd >= _WORTH_TELLING]
         if errors:
             sentences.append(
-                f"Doubt about the pulses leaves an SD of {' and '.join(errors)}, which is in the intervals."
+                f"Doubt about the pulses leaves a typical SD of {' and '.join(errors)}, which is in the intervals."
             )
         return (Note(" ".join(sentences)),) if sentences else ()
 
@@ -87,7 +87,8 @@ class MeasuredPulses:
         settings = self.found.settings
         words = {
             "b1": "B1 {:g}",
-            "inversion_efficiency": "inversion {:.0%} complete",
+            "inversion_efficiency": "an inversion {:.0%} complete",
+            "first_echo_gain": "the first echo scaled by {:.2f}",
             "fluid_t1_ms": "fluid's T1 {:,.0f} ms",
             "fluid_t2_ms": "fluid's T2 {:,.0f} ms",
         }
@@ -98,7 +99,9 @@ class MeasuredPulses:
         if "slice_weights" in settings:
             mean_flip = unknowns.layers.mean_flip(self.found.values[unknowns.of_profile])
             words["slice_weights"] = f"a slice profile whose flips average {mean_flip:.0%} of its middle's"
-        return [text.format(settings[name]) for name, text in words.items() if settings.get(name)]
+        changed = {name for name in settings if settings[name] != getattr(unknowns.protocol, name)}
+        changed |= set() if b1_map is None else {"b1"}
+        return [text.format(settings[name]) for name, text in words.items() if name in changed]
 
 
 def _width(name: str, low: float, high: float) -> float:
