@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfviewer.core.arrays import as_real, chi_square_median
+from mrfviewer.core.arrays import chi_square_median
 from mrfviewer.core.parallel import chunks
 from mrfviewer.core.parameters import describe
 from mrfviewer.core.progress import silent
@@ -178,11 +178,14 @@ class Linearisation:
         # Turned to the simulation's phase, like voxels have like residuals.
         sizes = np.abs(scales)
         residuals = (signals * np.sign(scales).conj() - sizes * centre) * weights
-        along = [centre, 1j * centre] if np.iscomplexobj(residuals) else [centre]
+        slopes = ([centre, 1j * centre] if np.iscomplexobj(residuals) else [centre]) + slopes
+        residuals = np.ascontiguousarray(residuals, np.complex64 if np.iscomplexobj(residuals) else np.float32)
+        columns = np.empty((len(centre), len(slopes), centre.shape[1]), residuals.dtype)
         weights = weights * sizes
-        columns = [as_real((each * weights).astype(residuals.dtype, copy=False)) for each in along + slopes]
+        for index, slope in enumerate(slopes):
+            np.multiply(slope, weights, out=columns[:, index])
         counts = np.count_nonzero(weights, axis=1) * (1 + np.iscomplexobj(signals))
-        return as_real(residuals), np.stack(columns, axis=1), counts
+        return residuals.view(np.float32), columns.view(np.float32), counts
 
     def _least_noise(self) -> np.ndarray:
         white = self.observation.signals / self.observation.noise

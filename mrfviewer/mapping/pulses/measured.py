@@ -20,6 +20,9 @@ from mrfviewer.sequences.protocol import Protocol
 # An error of the relaxation times below this share is not worth carrying through every voxel.
 _NEGLIGIBLE = 0.001
 _NEIGHBOURS = 12
+# Each voxel is simulated dozens of times. The longer its train, the more it tells, and the fewer it takes.
+_MOST_VALUES = 2**17
+_LONG_TRAIN_VOXELS = 420
 _WORTH_TELLING = 0.01
 
 
@@ -37,7 +40,8 @@ class MeasuredPulses:
         """From a `model` of the protocol's ideal pulses. None where nothing is unknown, or nothing can be seen."""
         if not (unknowns := Unknowns(protocol)):
             return None
-        rows, fitting = signals.main_group(sample, model)
+        most = max(_LONG_TRAIN_VOXELS, _MOST_VALUES // protocol.sample_count)
+        rows, fitting = signals.main_group(sample[:: 1 + (len(sample) - 1) // most], model)
         if not (observation := signals.observation(rows.voxels, model)):
             return None
         means = fitting.invert(rows)[0].mean.astype(float)

@@ -126,7 +126,7 @@ class Pool:
         """How far each voxel's B1 (n,) lies from the field."""
         return scatter**2 * self._b1_pulls(state) / (1 + scatter**2 * self.precision[:, 0, 0])
 
-    def verdict(self) -> Verdict:
+    def verdict(self, with_ripples: bool = True) -> Verdict:
         precision, pull = self._summed()
         count = self.shapes.shape[1]
 
@@ -135,7 +135,7 @@ class Pool:
 
         beliefs = []
         heights = []
-        for (means, spreads), variation in product(self.unknowns.priors(), _VARIATIONS):
+        for (means, spreads), variation in product(self.unknowns.priors(with_ripples), _VARIATIONS):
             centre = np.r_[means, np.zeros(count)]
             sds = np.r_[spreads, np.full(count, variation)]
             inverse = np.linalg.inv(np.eye(len(sds)) + sds[:, None] * precision * sds)

@@ -64,6 +64,7 @@ def find_pulses(
     scatter = 0.0
     chance_of_ideal = 1.0
     stride = _Stride(unknowns)
+    with_ripples = not unknowns.of_profile.any()
     for done in range(_MOST_ROUNDS):
         progress("Measuring the pulses", done / _MOST_ROUNDS)
         if unknowns.include_b1:
@@ -73,7 +74,8 @@ def find_pulses(
         witnesses = problem.protocol.shows_pulses(tissues)
         pool = Pool.of(unknowns, evidence, current, problem.relaxations(tissues), shapes, witnesses)
         verdict = pool.with_scatter(scatter).verdict()
-        goal = verdict.chosen.mean
+        # Ripples can mimic a change of B1 for a long way, and would lead the first steps astray.
+        goal = (verdict if with_ripples else pool.with_scatter(scatter).verdict(with_ripples)).chosen.mean
         # From far away, a straight line can seem to lead back to the ideal.
         is_near = np.abs((current - unknowns.ideal) / unknowns.column("sd")).mean(axis=0).max() < _NEAR
         chance_of_ideal = verdict.chance_of_ideal if is_near else min(chance_of_ideal, verdict.chance_of_ideal)
@@ -94,8 +96,9 @@ def find_pulses(
         tissues = problem.moved(tissues, own_steps[:, 1:])
         current = current + share * change
         state = goal if share == 1 else state + share * (goal - state)
-        if stride.has_arrived:
+        if stride.has_arrived and with_ripples:
             break
+        with_ripples |= stride.has_arrived or done >= _MOST_ROUNDS // 2
 
     found = partial(FoundPulses, unknowns, tissues=tissues, following=evidence.following)
     if not scatter and chance_of_ideal > 0.5:

@@ -87,13 +87,14 @@ class Unknowns:
             [0 if each.name == "slice_profile" else getattr(self.protocol, each.name) for each in self.each]
         )
 
-    def priors(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def priors(self, with_ripples: bool) -> list[tuple[np.ndarray, np.ndarray]]:
         """The means and SDs of equally likely cases: a sharp slice, then a smooth profile, then any."""
         means = self.column("mean")
         sds = self.column("sd")
         ripples = self.of_profile & (means == 0)
         sharp = np.where(self.of_profile, 0, means), np.where(self.of_profile, 0, sds)
-        return [sharp, (means, np.where(ripples, _SMOOTH * sds, sds)), (means, sds)]
+        shares = (_SMOOTH, 1) if with_ripples else (0,)
+        return [sharp, *((means, np.where(ripples, share * sds, sds)) for share in shares)]
 
     @cached_property
     def constraints(self) -> tuple[np.ndarray, np.ndarray]:
