@@ -90,7 +90,8 @@ def simulate_train(
 
     def work(part: slice) -> None:
         states = aligned_zeros(2, most_orders if spoiled else 1, 3, WIDTH)
-        scratch = _Scratch(*aligned_zeros(2, length, 2, WIDTH), np.empty((_TILE, WIDTH), np.complex64))
+        layer, total = aligned_zeros(2, length, 2, WIDTH)
+        scratch = _Scratch(layer, total, np.empty((_TILE, WIDTH), np.complex64))
         rows = by_t2[part]
         padded = np.pad(rows, (0, -len(rows) % WIDTH), "edge")
         lanes = tissues[:, padded].reshape(4, -1, WIDTH).swapaxes(0, 1).copy()
