@@ -1,7 +1,7 @@
 """A design problem: the training and test images in the user's files, and what masks do to them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from mrfviewer.sampling.design.loop import Designer
 from mrfviewer.sampling.design.points import PointDesigner
 from mrfviewer.sampling.design.shots import InterleafDesigner, SpokeDesigner
 from mrfviewer.sampling.images import Purpose, as_scanned, check_same_shape, lacks_phase, reduce_matrix, split
+from mrfviewer.sampling.scanner import Scanner
 
 DESIGNERS: dict[str, type[Designer]] = {
     "lines": LineDesigner,
@@ -82,6 +83,7 @@ class Sources:
     is_kspace: bool | None = None
     coils: bool = False
     test_files: Sequence[Path] = ()
+    scanner: Scanner = field(default_factory=Scanner)
 
     @cached_property
     def stacks(self) -> list[Slices]:
@@ -144,6 +146,7 @@ class DesignProblem:
         self.names = [stack.name for stack in sources.stacks]
         self.training = sources.training
         self.test = sources.test
+        self.scanner = sources.scanner.given(self.training.simulated)
         check_same_shape(self.training.images + self.test.images)
         self.designer = sources.designer()
         self.candidates = self.designer.candidates
