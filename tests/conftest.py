@@ -181,3 +181,40 @@ def write_ismrmrd():
         return path
 
     return write
+
+
+@pytest.fixture
+def simulated_day():
+    """Makes the T1 map of a textured, simulated head, with errors of 3 %, on a day when it lay differently.
+
+    `lesion` is the factor on a disc about (20, 24) of the unmoved head, and `scale` that on the whole scan.
+    """
+    import numpy as np
+    from scipy import ndimage
+
+    from mrfviewer.core.parameters import PARAMETERS
+    from mrfviewer.core.volume import Volume
+    from mrfviewer.results.maps import Maps
+    from mrfviewer.results.record import Record
+
+    def make(name="scan", seed=0, degrees=0.0, shift=(0, 0), lesion=1.0, scale=1.0, subject=0):
+        grid = 56, 56, 3
+        texture = ndimage.gaussian_filter(np.random.default_rng([subject, 9]).normal(size=grid), (1.5, 1.5, 0))
+        x, y, z = np.indices(grid)
+        turn = np.exp(-1j * np.radians(degrees)) * (x - 27.5 - shift[0] + 1j * (y - 27.5 - shift[1]))
+        x, y = turn.real + 27.5, turn.imag + 27.5
+        truth = (
+            1000 * scale * np.exp(0.15 * ndimage.map_coordinates(texture / texture.std(), [x, y, z], mode="nearest"))
+        )
+        truth *= np.where(np.hypot(x - 20, y - 24) <= 6, lesion, 1)
+        truth[np.hypot((x - 27.5) / 22, (y - 27.5) / 18) > 1] = np.nan
+        value = truth * np.exp(np.random.default_rng(seed).normal(0, 0.03, grid))
+        shares = {"value": 1, "sd": 0.03, "noisesd": 0.03, "p05": 0.95, "p95": 1.05}
+        layers = {("T1", layer): np.asfortranarray(share * value, np.float32) for layer, share in shares.items()}
+        misfit = layers["T1", "value"] * 0 + 1
+        layers["T1", "confidence"] = 0.9 * misfit
+        record = Record(generated_by="mrfviewer", method="gllim", source_digests=(name, str(seed)))
+        reference = Volume(layers["T1", "value"], np.diag([1.0, 1, 4, 1]), name, simulated=True)
+        return Maps(reference, (PARAMETERS["T1"],), layers, misfit, record)
+
+    return make

@@ -105,7 +105,7 @@ class MapErrors:
             shared_tissue = np.median(tissue)
         own_noise = noise * np.sqrt(1 - shared**2)
         return RegionErrors(
-            own_noise, own_tissue, float(np.median(noise * shared)), float(shared_tissue), self._neighbours
+            own_noise, own_tissue, float(np.median(noise * shared)), float(shared_tissue), self._neighbours(voxels)
         )
 
     def of_scan(self, value: float) -> float:
@@ -157,16 +157,21 @@ class MapErrors:
         far = self._value_gaps[:, 1]
         return float(np.nanmin(far)) / _MEDIAN_GAP if np.isfinite(far).any() else np.nan
 
-    @cached_property
-    def _neighbours(self) -> float:
-        """Zero filling, interpolation and smoothing make neighbours' noise alike."""
-        if (self.parameter.name, "sd") not in self.maps.layers or self.maps.record.doubts("smoothed"):
-            correlations = _likeness(self._value_gaps)
-        else:
-            # The residual holds no anatomy. Its squares correlate as the square of its own correlation.
-            correlations = np.sqrt(_likeness(_gaps(self.maps.misfit, logarithmic=True)))
+    def _neighbours(self, voxels: Voxels) -> float:
+        """The sum of a voxel's noise correlations with all of the region's, taken for a box of the same spread."""
+        widths = np.sqrt(12 * np.var(voxels, axis=1) + 1)
         steps = np.arange(1, 6)
-        return float(np.prod(1 + 2 * np.sum(correlations[:, None] ** steps**2, axis=1)))
+        inside = np.maximum(1 - steps / widths[:, None], 0)
+        sums = 1 + 2 * np.sum(inside * self._correlations[:, None] ** steps**2, axis=1)
+        return min(float(sums.prod()), len(voxels[0]))
+
+    @cached_property
+    def _correlations(self) -> np.ndarray:
+        """Of neighbours' noise along each axis (3,). Zero filling, interpolation and smoothing make it alike."""
+        if (self.parameter.name, "sd") not in self.maps.layers or self.maps.record.doubts("smoothed"):
+            return _likeness(self._value_gaps)
+        # The residual holds no anatomy. Its squares correlate as the square of its own correlation.
+        return np.sqrt(_likeness(_gaps(self.maps.misfit, logarithmic=True)))
 
 
 def _gaps(image: np.ndarray, logarithmic: bool) -> np.ndarray:

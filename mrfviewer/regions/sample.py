@@ -34,10 +34,9 @@ class Sample:
         # Evenly spaced ranks keep the shape of the region's histogram.
         some = min(self.count, _MOST_VOXELS)
         chosen = np.argsort(self.values)[((np.arange(some) + 0.5) * self.count / some).astype(int)]
-        found = errors.of_region(voxels)
-        self.errors = found
+        self.errors = errors.of_region(voxels)
         self._scaled = errors.scaled(self.values[chosen])
-        self._own = np.hypot(found.own_noise, found.own_tissue)[chosen]
+        self._own = np.hypot(self.errors.own_noise, self.errors.own_tissue)[chosen]
         self._relative = errors.relative
 
     def median(self) -> Figure:
@@ -68,7 +67,7 @@ class Sample:
             return Figure(100, 100, 100, 0, 0, 0)
         scaled_level = float(np.log(level)) if self._relative else level
         random = np.random.default_rng(0)
-        grid = ndtri((np.arange(4 * _DRAWS) + 0.5) / (4 * _DRAWS))
+        grid = ndtri((np.arange(2 * _DRAWS) + 0.5) / (2 * _DRAWS)).astype(np.float32)
         spread, luck, noise, tissue, scan = (random.permutation(grid)[:, None] for _ in range(5))
         error_variance = np.mean(self._own**2)
         # A few voxels leave their own spread in doubt.
@@ -77,7 +76,9 @@ class Sample:
         true_variance = np.maximum(variance - explained, error_variance / self._independent)
         kept = true_variance / np.maximum(true_variance + self._own**2, 1e-30)
         centre = self._scaled.mean()
-        centre_sd = (1 - kept) * sqrt(error_variance / self._independent)
+        # Errors that are alike in neighbours move the voxels together, whatever is kept of them.
+        together = max(1 / self._independent - 1 / self.count, 0)
+        centre_sd = np.sqrt(error_variance * ((1 - kept) ** 2 / self.count + together))
         means = centre + kept * (self._scaled - centre) + centre_sd * random.permutation(grid)[:, None]
         sds = np.maximum(np.sqrt(kept) * self._own, 1e-12)
         shifts = (
@@ -88,7 +89,7 @@ class Sample:
 
         def shares(shift: np.ndarray | float) -> np.ndarray:
             chances = ndtr((means + shift - scaled_level) / sds)
-            scatter = np.sqrt(np.mean(chances * (1 - chances), axis=1) / self._independent)
+            scatter = np.sqrt(np.mean(chances * (1 - chances), axis=1) / self.count)
             return 100 * np.clip(chances.mean(axis=1) + scatter * luck[:, 0], 0, 1)
 
         draws = shares(sum(shifts))
@@ -106,7 +107,7 @@ class Sample:
     def _independent(self) -> float:
         """About how many voxels with independent errors the region is worth."""
         alike = 1 + self._share_of_noise * (self.errors.neighbours - 1)
-        return 1 + (self.count - 1) / alike
+        return self.count / alike
 
     @cached_property
     def _share_of_noise(self) -> float:
@@ -121,8 +122,9 @@ class Sample:
 
     def _figure(self, value: float, own_sd: float, bias: float) -> Figure:
         """`own_sd` is what would be left of the voxels' own errors if they were independent."""
-        own = hypot(own_sd * sqrt(self.count / self._independent), bias)
-        noise = hypot(own * sqrt(self._share_of_noise), self.errors.shared_noise)
+        own = hypot(own_sd, bias)
+        alike = float(np.median(self.errors.own_noise)) * sqrt((self.errors.neighbours - 1) / self.count)
+        noise = hypot(own * sqrt(self._share_of_noise), alike, self.errors.shared_noise)
         tissue = hypot(own * sqrt(1 - self._share_of_noise), self.errors.shared_tissue)
         if self._relative and value <= 0:
             return Figure(value)
