@@ -197,14 +197,16 @@ def simulated_day():
     from mrfviewer.results.maps import Maps
     from mrfviewer.results.record import Record
 
-    def make(name="scan", seed=0, degrees=0.0, shift=(0, 0), lesion=1.0, scale=1.0, subject=0):
+    def make(name="scan", seed=0, degrees=0.0, shift=(0, 0), lesion=1.0, scale=1.0, subject=0, contrast=0.15):
         grid = 56, 56, 3
         texture = ndimage.gaussian_filter(np.random.default_rng([subject, 9]).normal(size=grid), (1.5, 1.5, 0))
         x, y, z = np.indices(grid)
         turn = np.exp(-1j * np.radians(degrees)) * (x - 27.5 - shift[0] + 1j * (y - 27.5 - shift[1]))
         x, y = turn.real + 27.5, turn.imag + 27.5
         truth = (
-            1000 * scale * np.exp(0.15 * ndimage.map_coordinates(texture / texture.std(), [x, y, z], mode="nearest"))
+            1000
+            * scale
+            * np.exp(contrast * ndimage.map_coordinates(texture / texture.std(), [x, y, z], mode="nearest"))
         )
         truth *= np.where(np.hypot(x - 20, y - 24) <= 6, lesion, 1)
         truth[np.hypot((x - 27.5) / 22, (y - 27.5) / 18) > 1] = np.nan

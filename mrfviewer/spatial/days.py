@@ -4,6 +4,7 @@ Unlike the scans of one exam, days have grids of their own, may lie far apart, a
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -26,8 +27,9 @@ _SAMPLED_VOXELS = 12_000
 _TURNS_DEGREES = 0, -25, 25
 # In the coarse stage, the image's contrast counts this much beside the outline of its tissue.
 _CONTRAST = 0.5
-# With less structure than this, an image holds nothing to register by.
+# With less structure than this, an image holds nothing to register by; or, by the second, most of it does not.
 _SOME_STRUCTURE = 0.3
+_MOSTLY_STRUCTURE = 0.6
 # Moving an image blurs it, so it has to bring at least this gain in the match.
 _LEAST_GAIN = 0.02
 # The outlines must agree this well where both days were scanned, and this share of the smaller must be there.
@@ -130,7 +132,7 @@ def register_days(fixed: Volume, moved: Volume, method: Method = "rigid", progre
     unmoved = _Fit.of(first, second, np.eye(4))
     if method == "none":
         return Alignment(match=unmoved.match, failure="" if unmoved.overlap else "The maps do not overlap.")
-    featureless = max(first.detail.structure(), second.detail.structure()) < _SOME_STRUCTURE
+    featureless = _is_featureless(first.detail, second.detail)
     if first.detail.fine.sum() < 2 or (featureless and unmoved.agreement > 0.98):
         words = "Not registered: the maps show no detail to register by, and are compared as they lie."
         return Alignment(description=words, failure=unmoved.mismatch(outline_only=True))
@@ -141,10 +143,12 @@ def register_days(fixed: Volume, moved: Volume, method: Method = "rigid", progre
     for done, start in enumerate(starts):
         progress("Registering", 0.6 * done / len(starts))
         rough.append(_Fit.of(first, second, _optimised(*coarse, start, outline=True)))
-    best = max(rough, key=_Fit.merit)
-    if not featureless:
+    if featureless:
+        # A round outline fits at any angle, so the least turn that fits is taken.
+        best = next(each for each in rough if each.agreement >= max(each.agreement for each in rough) - _LEAST_GAIN)
+    else:
         progress("Registering", 0.6)
-        best = max(best, unmoved, key=_Fit.merit)
+        best = max(*rough, unmoved, key=_Fit.merit)
         best = _Fit.of(first, second, _optimised(first, second, best.to_moved))
     if method == "affine":
         progress("Registering", 0.8)
@@ -182,7 +186,7 @@ class _Fit:
         own = fixed.detail.valid[voxels]
         other = scanned & (interpolate(moved.detail.valid, points) > 0.5)
         both = own & other
-        if (count := int(both.sum())) < 8:
+        if not (count := int(both.sum())):
             return cls(to_moved, 0.0, 0.0, 0.0, count)
         one = fixed.detail.limited()[voxels][both]
         two = interpolate(moved.detail.limited(), points[both])
@@ -204,6 +208,13 @@ class _Fit:
         if not outline_only and self.match < least_match(self.voxels, _LEAST_MATCH):
             return "Their detail does not match in any position."
         return ""
+
+
+def _is_featureless(*days: Detail) -> bool:
+    """As a uniform phantom is, even if a lesion appears in it."""
+    if min(each.structure() for each in days) >= _SOME_STRUCTURE:
+        return False
+    return max(each.structure(partial(np.quantile, q=0.25)) for each in days) < _MOSTLY_STRUCTURE
 
 
 def _starts(fixed: _Image, moved: _Image) -> list[np.ndarray]:

@@ -1,9 +1,9 @@
 """The detail of an image, by which it is registered."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import fft, ndimage
@@ -99,8 +99,11 @@ class Detail:
         valid = sums[0] > factors.prod() / 2
         return type(self)([valid * each / np.maximum(sums[0], 1) for each in sums[1:]], valid, self.fine)
 
-    def structure(self) -> float:
-        """The share of the inner tissue's detail, in variance, that unrelated voxels would not give."""
+    def structure(self, average: Callable[[np.ndarray], Any] = np.mean) -> float:
+        """The share of the inner tissue's detail, in variance, that unrelated voxels would not give.
+
+        With a low quantile as its `average`, it is what remains away from a few strong edges.
+        """
         chosen = self.inner & self.tissue
         if chosen.sum() < 100:
             return 0.0
@@ -111,8 +114,8 @@ class Detail:
         chequered = self.images[-1]
         for axis in np.flatnonzero(self.fine):
             chequered = ndimage.correlate1d(chequered, np.array([1, -2, 1]) / np.sqrt(6), axis)
-        unrelated = np.mean(chequered[chosen] ** 2) * np.sum((sharp - blurred) ** 2)
-        power = np.mean(self.broad[0][chosen] ** 2)
+        unrelated = average(chequered[chosen] ** 2) * np.sum((sharp - blurred) ** 2)
+        power = average(self.broad[0][chosen] ** 2)
         rounding = np.mean(1e-3 * self.images[-1][chosen]) ** 2
         return float(max(0, 1 - (unrelated + rounding) / (power + 1e-30)))
 

@@ -8,6 +8,9 @@ from scipy import ndimage
 from scipy.stats import spearmanr
 
 from mrfviewer import fit_scan, load_volume
+from mrfviewer.mapping.case import Case
+from mrfviewer.mapping.fitting.fit import Fit
+from mrfviewer.mapping.fitting.pooled import pool
 from mrfviewer.results.maps import POOR_FIT
 
 # The medians of an independent exact posterior (BVf, VSI) and closed form (BVf).
@@ -80,6 +83,11 @@ def test_gain_and_order_do_not_matter(day25):
 def test_an_adc_map_in_another_unit_scales_the_vessel_size(day25):
     post, pre, before = day25
     adc = replace(pre, data=np.full(pre.grid, 1.25e-3, np.float32))
-    maps = fit_scan(post, pre, given={"ADC": adc})
+    fit = Fit(Case(post, pre, given={"ADC": adc}))
+    maps = fit.finish()
+    x, y, z = np.indices(pre.grid)
+    region = (np.hypot(x - 52, y - 58) < 4) & (z == 2)
+    one = pool([(fit.posteriors, np.flatnonzero(region.ravel("F")))]).estimates
+    assert one.p05[0, 1] < np.median(maps["VSI"][region]) < one.p95[0, 1]
     assert np.nanmedian(maps["VSI"] / before["VSI"]) == pytest.approx(np.sqrt(1250 / 800), rel=0.06)
     assert median_change(maps, before) < 0.03

@@ -84,6 +84,14 @@ def test_a_failed_registration_writes_nothing(cli, simulated_day, tmp_path):
     assert "holds no maps" in cli("change", tmp_path / "a", tmp_path / "empty", "-o", tmp_path / "out")[2]
 
 
+def test_a_uniform_phantom_in_which_a_lesion_appears(simulated_day):
+    earlier, later = Day("A", simulated_day(contrast=0)), Day("B", simulated_day("b", 1, lesion=0.5, contrast=0))
+    alignment = align(earlier, later)
+    assert "no detail to register by" in alignment.description
+    assert Change.of(earlier, later, alignment, earlier.maps.parameters[0]).probability_of_rise[LESION].max() < 0.05
+    assert align(earlier, Day("C", simulated_day("c", 2))).failure
+
+
 def test_another_tools_map(cli, simulated_day, tmp_path):
     ours = simulated_day()
     ours.save(tmp_path / "a")

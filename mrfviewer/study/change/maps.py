@@ -23,6 +23,8 @@ CERTAIN = 0.95
 # The shares of the tissue's error variance that may be new on the later day. Some always is, since the head lies
 # differently in the field.
 _RENEWED_SHARES = np.linspace(0.25, 1, 16)
+# What the variance from a place in doubt may be multiplied by.
+_POSITION_FACTORS = np.geomspace(1, 8, 10)
 # Errors have longer tails than normal ones, so they are scaled by this quantile of their size, and not by the median.
 _QUANTILE = 0.7
 _QUANTILE_SDS = 1.036
@@ -57,6 +59,7 @@ class Change:
         some = np.flatnonzero(known)[:: 1 + np.count_nonzero(known) // _SAMPLED_VOXELS]
         bulk = _bulk(gaps[some])
         renewed = _renewed_share(pairing, gaps[some] - bulk, some)
+        pairing = _with_position_measured(pairing, renewed, gaps[some] - bulk, some)
         reference = earlier.reference if earlier.regions and earlier.reference in earlier.regions.names else None
         if reference and earlier.regions:
             known &= earlier.regions.labels[pairing.voxels] == reference
@@ -175,7 +178,22 @@ def _bulk(gaps: np.ndarray) -> float:
 
 def _renewed_share(pairing: Pairing, gaps: np.ndarray, chosen: np.ndarray) -> float:
     """The least that explains how far most voxels differ. The same vessels mislead in the same way on both days."""
-    for share in _RENEWED_SHARES.tolist():
-        if np.quantile(np.abs(gaps) / np.sqrt(_variances(pairing, share, chosen)), _QUANTILE) <= _QUANTILE_SDS:
-            return share
-    return 1.0
+    shares = (each for each in _RENEWED_SHARES.tolist() if _explains(_variances(pairing, each, chosen), gaps))
+    return next(shares, 1.0)
+
+
+def _with_position_measured(pairing: Pairing, renewed: float, gaps: np.ndarray, chosen: np.ndarray) -> Pairing:
+    """Edges show how far the days' voxels are from holding the same tissue."""
+    position = pairing.position[chosen]
+    variances = _variances(pairing, renewed, chosen)
+    steep = np.argsort(position / variances)[-1 - len(chosen) // 4 :]
+    factors = (
+        each
+        for each in _POSITION_FACTORS.tolist()
+        if _explains((variances + (each - 1) * position)[steep], gaps[steep])
+    )
+    return replace(pairing, position=pairing.position * next(factors, float(_POSITION_FACTORS[-1])))
+
+
+def _explains(variances: np.ndarray, gaps: np.ndarray) -> bool:
+    return bool(np.quantile(np.abs(gaps) / np.sqrt(variances), _QUANTILE) <= _QUANTILE_SDS)

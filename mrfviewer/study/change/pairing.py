@@ -16,7 +16,7 @@ from mrfviewer.spatial.resampling import resample
 from mrfviewer.spatial.rigid import translation
 from mrfviewer.study.change.days import Day, check_aligned
 
-# Registration, and voxels that cut the tissue differently, leave a place in doubt by this share of a voxel.
+# Registration, and voxels that cut the tissue differently, leave a place in doubt by at least this share of a voxel.
 _POSITION_VOXELS = 0.2
 
 
@@ -88,9 +88,10 @@ class Pairing:
         later = self.alignment.placed(self.later.maps.reference)
         to_later = np.linalg.solve(later.affine, self.earlier.maps.reference.affine)
         places = np.floor(to_later[:3, :3] @ voxels + to_later[:3, 3:] + 0.5).astype(int)
-        nearest = np.unravel_index(np.unique(np.ravel_multi_index(places, later.grid, "clip")), later.grid)
-        fitted = np.isfinite(self.errors[1].estimate[nearest])
-        return Sample(self.errors[0], voxels), Sample(self.errors[1], tuple(each[fitted] for each in nearest))
+        nearest = np.zeros(later.grid, bool)
+        nearest.flat[np.ravel_multi_index(places, later.grid, "clip")] = True
+        nearest &= np.isfinite(self.errors[1].estimate)
+        return Sample(self.errors[0], voxels), Sample(self.errors[1], np.nonzero(nearest))
 
 
 def _tables(day: Day, errors: MapErrors) -> tuple[np.ndarray, np.ndarray]:
