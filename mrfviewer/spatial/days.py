@@ -39,6 +39,7 @@ _MOST_STRETCH = 1.3
 # A rat's maps of two days running match by 0.75, and by 0.2 once a tumour has pushed a hemisphere aside. Unrelated
 # maps in one outline reach 0.1.
 _LEAST_MATCH = 0.15
+_TILTING_MATCH = 0.25
 _CLEAR_MATCH = 0.4
 
 
@@ -150,9 +151,13 @@ def register_days(fixed: Volume, moved: Volume, method: Method = "rigid", progre
         progress("Registering", 0.6)
         best = max(*rough, unmoved, key=_Fit.merit)
         best = _Fit.of(first, second, _optimised(first, second, best.to_moved))
+    # Neither an outline nor a weak match says how a few slices tilt.
+    tilting = not featureless and best.match >= _TILTING_MATCH and not first.detail.fine.all()
+    if tilting:
+        best = _Fit.of(first, second, _optimised(first, second, best.to_moved, tilting=True))
     if method == "affine":
         progress("Registering", 0.8)
-        best = _Fit.of(first, second, _optimised(first, second, best.to_moved, featureless, affine=True))
+        best = _Fit.of(first, second, _optimised(first, second, best.to_moved, featureless, tilting, affine=True))
     if not unmoved.mismatch(featureless) and not featureless and best.match < unmoved.match + _LEAST_GAIN:
         return Alignment(description="Registered: the days already lie alike.", match=unmoved.match, registered=True)
     match = np.nan if featureless else best.match
@@ -235,7 +240,7 @@ def _starts(fixed: _Image, moved: _Image) -> list[np.ndarray]:
 
 
 def _optimised(
-    fixed: _Image, moved: _Image, start: np.ndarray, outline: bool = False, affine: bool = False
+    fixed: _Image, moved: _Image, start: np.ndarray, outline: bool = False, tilting: bool = False, affine: bool = False
 ) -> np.ndarray:
     """The best transform (4, 4) near `start`: by the `outline` of the tissue, or else by the detail inside it."""
     import SimpleITK
@@ -269,7 +274,7 @@ def _optimised(
     method.SetOptimizerAsRegularStepGradientDescent(
         first_step * voxel, last_step * voxel, 80, relaxationFactor=0.7, gradientMagnitudeTolerance=1e-9
     )
-    method.SetOptimizerWeights(_free_parameters(fixed, moved, outline, affine).astype(float).tolist())
+    method.SetOptimizerWeights(_free_parameters(fixed, moved, tilting, affine).astype(float).tolist())
     images = (each.for_itk(each.outlined() if outline else each.detail.limited(), radius_mm) for each in (fixed, moved))
     SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
     try:
@@ -282,13 +287,12 @@ def _optimised(
     return start @ frame @ step @ np.linalg.inv(frame)
 
 
-def _free_parameters(fixed: _Image, moved: _Image, outline: bool, affine: bool) -> np.ndarray:
+def _free_parameters(fixed: _Image, moved: _Image, tilting: bool, affine: bool) -> np.ndarray:
     """Which of the matrix's elements, or of the three angles, may change; then which of the shifts."""
     fine = fixed.detail.fine
     slices = min(*fixed.detail.valid.shape, *moved.detail.valid.shape)
     shifts = fine | (slices > 1)
-    # Neither two slices nor the outline of a few says how they tilt.
-    deep = fine | (slices > 2 and not outline)
+    deep = fine | (slices > 2 and tilting)
     linear = np.outer(deep, deep).ravel() if affine else np.roll(deep, 1) & np.roll(deep, 2)
     return np.concatenate([linear, shifts])
 
