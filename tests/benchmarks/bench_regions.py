@@ -136,7 +136,7 @@ def vascular(hits, random):
 
 
 def spin_echoes(hits, random, zero_filled):
-    """Noise alone, which zero filling makes alike in neighbours."""
+    """Ideal pulses leave noise alone, which zero filling makes alike in neighbours."""
     labels = layout()
     times = np.arange(1, 13) * 12.0
     t2 = 70 * np.exp(random.normal(0, 0.03, 100)[labels] + random.normal(0, random.choice([0.01, 0.1]), GRID))
@@ -146,7 +146,7 @@ def spin_echoes(hits, random, zero_filled):
         kept = np.outer(across, down)[..., None, None]
         noise = np.fft.ifft2(np.fft.fft2(noise, axes=(0, 1)) * kept, axes=(0, 1)) / np.sqrt(kept.mean())
     signal = np.abs(60 * (labels > 0)[..., None] * np.exp(-times / t2[..., None]) + noise).astype(np.float32)
-    protocol = make_protocol({"sequence": "spin_echo", "echo_times_ms": times.tolist()})
+    protocol = make_protocol({"sequence": "spin_echo", "echo_times_ms": times.tolist(), "b1": 1, "slice_profile": [1]})
     maps = fit_scan(Volume(signal, np.eye(4), simulated=True), source=protocol)
     regions = Regions(np.where(labels == 99, 0, labels))
     tally_day(hits, Day("Day", maps, regions), {"T2": t2}, "Zero-filled " if zero_filled else "")

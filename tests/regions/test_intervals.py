@@ -43,7 +43,7 @@ def test_coverage(blur, tissue):
         maps = maps_of("T1", value, 0.05, tissue, np.mean(noise[1:] ** 2, axis=0))
         level = np.median(truth[LABELS == 1])
         for row, sample in measure(maps, REGIONS, reference=1)[1:]:
-            values = truth[LABELS == row.label]
+            values = truth[row.label == LABELS]
             figures = row.figures
             found = figures.median, figures.mean, figures.ratio, figures.difference, sample.share_below(level)
             median = np.median(values)

@@ -6,7 +6,7 @@ from math import exp, hypot, log
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.parameters import Parameter
@@ -25,9 +25,9 @@ CERTAIN = 0.95
 _RENEWED_SHARES = np.linspace(0.25, 1, 16)
 # What the variance from a place in doubt may be multiplied by.
 _POSITION_FACTORS = np.geomspace(1, 8, 10)
-# Errors have longer tails than normal ones, so they are scaled by this quantile of their size, and not by the median.
+# Errors have longer tails than normal ones, the more so at edges, so they are scaled by these quantiles of their size.
 _QUANTILE = 0.7
-_QUANTILE_SDS = 1.036
+_EDGE_QUANTILE = 0.85
 _SAMPLED_VOXELS = 20_000
 _LEAST_REFERENCE_VOXELS = 5
 # The bulk's shift is the mean of the voxels within this many SDs of it.
@@ -68,8 +68,8 @@ class Change:
                     f"The reference region, {earlier.regions.name(reference)}, has under {_LEAST_REFERENCE_VOXELS} "
                     f"voxels of {parameter.name} on both days. Choose another, or none."
                 )
-        before, after = pairing.samples(known)
-        found = change(before.median(), after.median())
+        before, after, of_region = pairing.medians(known)
+        found = of_region if reference else change(before, after)
         value = found.value if reference else exp(bulk) if pairing.relative else bulk
         return cls(pairing, Figure.of(value, found.noise, found.tissue, 0, pairing.relative), reference, renewed, raw)
 
@@ -178,7 +178,9 @@ def _bulk(gaps: np.ndarray) -> float:
 
 def _renewed_share(pairing: Pairing, gaps: np.ndarray, chosen: np.ndarray) -> float:
     """The least that explains how far most voxels differ. The same vessels mislead in the same way on both days."""
-    shares = (each for each in _RENEWED_SHARES.tolist() if _explains(_variances(pairing, each, chosen), gaps))
+    shares = (
+        each for each in _RENEWED_SHARES.tolist() if _explains(_variances(pairing, each, chosen), gaps, _QUANTILE)
+    )
     return next(shares, 1.0)
 
 
@@ -190,10 +192,10 @@ def _with_position_measured(pairing: Pairing, renewed: float, gaps: np.ndarray, 
     factors = (
         each
         for each in _POSITION_FACTORS.tolist()
-        if _explains((variances + (each - 1) * position)[steep], gaps[steep])
+        if _explains((variances + (each - 1) * position)[steep], gaps[steep], _EDGE_QUANTILE)
     )
     return replace(pairing, position=pairing.position * next(factors, float(_POSITION_FACTORS[-1])))
 
 
-def _explains(variances: np.ndarray, gaps: np.ndarray) -> bool:
-    return bool(np.quantile(np.abs(gaps) / np.sqrt(variances), _QUANTILE) <= _QUANTILE_SDS)
+def _explains(variances: np.ndarray, gaps: np.ndarray, level: float) -> bool:
+    return bool(np.quantile(np.abs(gaps) / np.sqrt(variances), level) <= ndtri((1 + level) / 2))

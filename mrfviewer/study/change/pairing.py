@@ -9,6 +9,7 @@ from scipy import ndimage
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.parameters import Parameter
 from mrfviewer.regions.errors import MapErrors, Voxels
+from mrfviewer.regions.intervals import Figure, change
 from mrfviewer.regions.sample import Sample
 from mrfviewer.spatial.days import Alignment
 from mrfviewer.spatial.regridding import regrid
@@ -82,8 +83,20 @@ class Pairing:
         image[self.voxels] = values
         return image
 
-    def samples(self, chosen: np.ndarray) -> tuple[Sample, Sample]:
-        """The same tissue on both days, each in its own voxels, for a mask (n,) that holds some."""
+    def medians(self, chosen: np.ndarray) -> tuple[Figure, Figure, Figure]:
+        """Of the tissue in a mask (n,) that holds some, on each day in its own voxels; and the raw change."""
+        before, after = (each.median() for each in self._samples(chosen))
+        found = change(before, after)
+        if not (found.sd >= 0 and self.position.any()):
+            return before, after, found
+        # The later voxels hold slightly other tissue. Interpolating them shows how much that matters.
+        own = np.log(after.value) if self.relative else after.value
+        recut = own - float(np.median(self.after.scaled[chosen]))
+        position = np.sqrt(recut**2 + self.position[chosen].mean() / np.count_nonzero(chosen))
+        noise = float(np.hypot(found.noise, position))
+        return before, after, Figure.of(found.value, noise, found.tissue, found.scan, found.relative)
+
+    def _samples(self, chosen: np.ndarray) -> tuple[Sample, Sample]:
         voxels = tuple(each[chosen] for each in self.voxels)
         later = self.alignment.placed(self.later.maps.reference)
         to_later = np.linalg.solve(later.affine, self.earlier.maps.reference.affine)

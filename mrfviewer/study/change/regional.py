@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mrfviewer.io.tables import write_table
-from mrfviewer.regions.intervals import Figure, change
+from mrfviewer.regions.intervals import Figure
 from mrfviewer.regions.sentences import change_text, difference_unit
 from mrfviewer.render.text import symbol
 from mrfviewer.study.change.maps import CERTAIN, Change
@@ -67,8 +67,7 @@ def _region(found: Change, label: int, name: str, inside: np.ndarray) -> RegionC
     chosen = inside & found.determined
     if not chosen.any():
         return RegionChange(*about)
-    earlier, later = (each.median() for each in found.pairing.samples(chosen))
-    raw = change(earlier, later)
+    earlier, later, raw = found.pairing.medians(chosen)
     if found.raw:
         shown = raw
     elif label == found.reference:
