@@ -9,6 +9,7 @@ import numpy as np
 from mrfviewer.core.parameters import PARAMETERS, Parameter
 from mrfviewer.regions.intervals import DEVIATE
 from mrfviewer.results.maps import Maps
+from mrfviewer.results.record import ASSUMED_DOSE_SCALE
 from mrfviewer.sequences.simulators import architecture
 
 Voxels = tuple[np.ndarray, ...]
@@ -114,7 +115,9 @@ class MapErrors:
         if record.reference_bvf:
             dose = _REFERENCE_LOG_SD
         else:
-            dose = float(np.ptp(np.log(record.bvf_scale or (1, 1)))) / (2 * DEVIATE)
+            # Another tool's map does not say whether its dose was known.
+            scale = record.bvf_scale or ((1, 1) if record.generated_by else ASSUMED_DOSE_SCALE)
+            dose = float(np.ptp(np.log(scale))) / (2 * DEVIATE)
         if self.parameter.name == "StO2":
             return dose * (100 - value) if record.measures_oxygen else 0.0
         return dose * self.dose_power

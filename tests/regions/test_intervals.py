@@ -28,7 +28,9 @@ def maps_of(name, value, noise, tissue=0.0, misfit=1.0, **record):
     layers = {"value": value, "noisesd": noise * value, "sd": np.hypot(noise, tissue) * value}
     layers = {(name, layer): values.astype(np.float32) for layer, values in layers.items()}
     misfit = np.broadcast_to(misfit, GRID).astype(np.float32)
-    return Maps(Volume(value, np.eye(4)), (PARAMETERS[name],), layers, misfit, Record(**record))
+    return Maps(
+        Volume(value, np.eye(4)), (PARAMETERS[name],), layers, misfit, Record(generated_by="mrfviewer", **record)
+    )
 
 
 @pytest.mark.parametrize(("blur", "tissue"), [(0, 0), (0.9, 0), (0, 0.04)], ids=["noise", "smooth noise", "pulses"])

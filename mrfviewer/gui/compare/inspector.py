@@ -82,6 +82,6 @@ def _verdict(comparison: Comparison, voxel: tuple[int, ...]) -> str:
     rise = float(found.probability_of_rise[voxel])
     if np.isnan(rise):
         return "Only one day covers this voxel, or neither."
-    chance = "over 99 %" if rise > 0.99 else "under 1 %" if rise < 0.01 else f"{100 * rise:.0f} %"
+    chance = "over 99" if rise > 0.99 else "under 1" if rise < 0.01 else f"{100 * rise:.0f}"
     beyond = "" if found.raw else ", beyond the scan's shift"
-    return f"Probability of a rise by {comparison.question.later.name}{beyond}: {chance}."
+    return f"Probability that {comparison.question.later.name} is higher{beyond}: {chance}\N{NO-BREAK SPACE}%."

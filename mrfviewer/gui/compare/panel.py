@@ -159,6 +159,11 @@ class ComparePanel(QWidget):
         self._pages.setCurrentWidget(self.message if lacking else page)
         rows = comparison.rows if comparison else ()
         chosen = max(self.table.currentRow(), 0)
+        if found:
+            names = found.pairing.earlier.name, found.pairing.later.name
+            self.table.setHorizontalHeaderLabels(
+                ["Region", *names, "Raw change (90 %)" if found.raw else "Change (90 %)"]
+            )
         self.table.fill([_cells(each) for each in rows])
         self.table.setFixedHeight(28 + 21 * min(len(rows), _MOST_ROWS))
         self.table.setVisible(bool(rows) and controller.mode in ("Change", "Agreement"))

@@ -44,7 +44,7 @@ def test_two_days(user, simulated_day, tmp_path):
     QTest.mouseClick(panel.canvas, LEFT, pos=tile.transform.map(QPointF(*tile.plane.place((20, 24, 1))[:2])).toPoint())
     user.settle()
     values = [float(line.text().split()[2]) for line in panel.inspector.lines[:2]]
-    assert values[1] / values[0] == pytest.approx(1.2, rel=0.15) and "over 99 %" in panel.inspector.verdict.text()
+    assert values[1] / values[0] == pytest.approx(1.2, rel=0.15) and "over 99" in panel.inspector.verdict.text()
     assert len(panel.inspector.plot.listDataItems()) == 2
 
     QTest.mouseClick(panel.modes["Flicker"], LEFT)
