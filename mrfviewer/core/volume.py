@@ -58,6 +58,8 @@ class Volume:
     dicom_series: str | None = field(default=None, repr=False)
     # A digest of where it was read from, which tells apart scans of one name.
     origin: str = ""
+    # The `content_digest` of the raw scan that it was reconstructed from, which every reconstruction of it shares.
+    raw_digest: str = ""
     noise: KnownNoise | None = None
     identity: Identity = field(default=Identity(), repr=False)
     # What the header calls the sequence, the best witness first. An operator typed some, so they are never written.
@@ -99,7 +101,7 @@ class Volume:
     def content_digest(self) -> str:
         """Of enough of its values to tell it from any other scan."""
         step = (self.data.size // 2**13) | 1
-        return value_digest(self.data.shape, self.data.flat[::step])
+        return self.raw_digest or value_digest(self.data.shape, self.data.flat[::step])
 
     def voxel_at(self, world_mm: np.ndarray) -> tuple[int, ...] | None:
         """The nearest voxel, or None outside the image."""

@@ -107,7 +107,7 @@ class RawScan:
 
     def volume(self, data: np.ndarray, **changes: Any) -> Volume:
         """Images (x, y, z, …) that were made from this scan, with all that its header says."""
-        return replace(self.header, data=data, **changes)
+        return replace(self.header, data=data, raw_digest=self.content_digest, **changes)
 
 
 def blank_volume(shape: tuple[int, ...], affine: np.ndarray, **fields: Any) -> Volume:

@@ -6,10 +6,12 @@ import numpy as np
 
 from mrfviewer.core.lanes import aligned_zeros
 from mrfviewer.core.parallel import one_blas_thread
+from mrfviewer.kspace.folding import unfolded
 from mrfviewer.kspace.haar import HaarFrame
 from mrfviewer.kspace.measurement import Measurement, Pattern
 from mrfviewer.kspace.phase import SMOOTH, SmoothPhase, shrink_to_phase
 from mrfviewer.kspace.solvers import proximal_gradient
+from mrfviewer.kspace.trajectory import Trajectory
 
 ITERATIONS = 30
 _REWEIGH_EVERY = 3
@@ -30,7 +32,9 @@ def reconstruct(
     """
     data = Measurement(kspace, mask)
     with one_blas_thread():
-        return data.result(most_probable(data, start, iterations))[0]
+        may_fold = data.calibration and not isinstance(mask, Trajectory)
+        image = unfolded(np.asarray(kspace), np.asarray(mask, bool)) if may_fold else None
+        return data.result(most_probable(data, start, iterations))[0] if image is None else image
 
 
 def most_probable(data: Measurement, start: np.ndarray | None = None, iterations: int = ITERATIONS) -> np.ndarray:

@@ -14,6 +14,7 @@ BENCHMARKS = (
     "bench_masks.py --only speed",
     "bench_masks.py --only panel",
     "bench_acquisitions.py --only speed",
+    "bench_raw.py speed",
     "bench_scale.py",
 )
 

@@ -68,19 +68,21 @@ def regridded(image, size, order=1):
     return ndimage.map_coordinates(image, np.meshgrid(at, at, indexing="ij"), order=order, mode="nearest")
 
 
-def _with_lesion(t1, t2, size):
-    """Puts a square lesion deep in white matter. Gives its mask on the grid of `size`."""
+def _with_lesions(t1, t2, size, count):
+    """Puts square lesions deep in white matter, apart from each other. Gives their mask on the grid of `size`."""
     white = regridded(((np.abs(t1 - 800) < 200) & (t2 < 80)).astype(float), size) > 0.5
-    corner = np.array(np.unravel_index(ndimage.distance_transform_edt(white).argmax(), white.shape)) - 2
     lesion = np.zeros((size, size), bool)
-    lesion[corner[0] : corner[0] + LESION_VOXELS, corner[1] : corner[1] + LESION_VOXELS] = True
+    for _ in range(count):
+        depths = ndimage.distance_transform_edt(white & ~ndimage.binary_dilation(lesion, iterations=4))
+        x, y = np.array(np.unravel_index(depths.argmax(), white.shape)) - LESION_VOXELS // 2
+        lesion[x : x + LESION_VOXELS, y : y + LESION_VOXELS] = True
     inside = regridded(lesion.astype(float), len(t1), 0) > 0
     t1[inside] = LESION["T1"]
     t2[inside] = LESION["T2"]
     return lesion
 
 
-def spiral_scan(data, protocol, subject, size, snr, coils=8, seed=0, field_hz=None, readout_s=0.006):
+def spiral_scan(data, protocol, subject, size, snr, coils=8, seed=0, lesions=1, field_hz=None, readout_s=0.006):
     """`snr` is that of the brightest frame of median tissue, were it fully sampled once on the grid of `size`.
 
     Above 230², the maps are upsampled. `field_hz` gives the off-resonance on a grid of the size that it is called with.
@@ -92,7 +94,7 @@ def spiral_scan(data, protocol, subject, size, snr, coils=8, seed=0, field_hz=No
     density = maps[2] + 1j * maps[3]
     inside = np.abs(density) > 0.002
     t1, t2 = (np.where(inside, 1000 * each, 0) for each in maps[:2])
-    lesion = _with_lesion(t1, t2, size)
+    lesion = _with_lesions(t1, t2, size, lesions)
     signals = simulate(protocol, {"T1": t1[inside], "T2": t2[inside]})
     curves = np.linalg.svd(signals[:: 1 + len(signals) // 1000], full_matrices=False)[2][:_CURVES]
     images = np.zeros((len(curves), fine, fine), np.complex64)

@@ -52,8 +52,9 @@ class Toeplitz:
     def set_entry(self, row: int, column: int, spectrum: np.ndarray) -> None:
         """One entry on or above the diagonal, at every frequency (rows, cols), in the order of an FFT."""
         strips = (spectrum / spectrum.size).reshape(-1, WIDTH, spectrum.shape[1]).mT
-        for index, part in enumerate((strips.real, strips.imag)[: self._transfer.shape[2]]):
-            self._transfer[:, :, index, self._places[row, column]] = part
+        self._transfer[:, :, 0, self._places[row, column]] = strips.real
+        if np.iscomplexobj(spectrum):
+            self._transfer[:, :, 1, self._places[row, column]] = strips.imag
 
     def add_product(self, images: np.ndarray, sensitivities: np.ndarray, total: np.ndarray) -> None:
         """total += Σ SᴴTS · images over the coils S. All are strips: `sensitivities` of (coils, sets, rows, cols),

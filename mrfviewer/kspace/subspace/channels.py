@@ -36,14 +36,15 @@ class Channels:
         whitening = np.linalg.inv(root)
         powers, directions = np.linalg.eigh(whitening @ signal @ whitening.conj().T)
         powers = np.maximum(powers - NOISE_POWER, 0)
-        count = np.clip(np.count_nonzero(np.cumsum(powers) >= lost_signal * powers.sum()), 1, _MOST_CHANNELS)
+        needed = (np.cumsum(powers) >= lost_signal * powers.sum()) & (powers > 0)
+        count = np.clip(np.count_nonzero(needed), 1, _MOST_CHANNELS)
         kept = directions[:, ::-1][:, :count]
         # An eigenvector's phase is arbitrary. A single coil's images should keep theirs.
         kept = kept * np.exp(-1j * np.angle(kept[0]))
         return cls((kept.conj().T @ whitening).astype(np.complex64), (root @ kept).astype(np.complex64))
 
     def __call__(self, readouts: RawSlice) -> RawSlice:
-        samples = self.from_coils @ readouts.samples.astype(np.complex64, copy=False)
+        samples = np.matmul(self.from_coils, readouts.samples, dtype=np.complex64, order="C")
         return replace(readouts, samples=samples, calibration=readouts.calibration and self(readouts.calibration))
 
 

@@ -7,7 +7,7 @@ folds over.
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy import fft
+from scipy import fft, linalg
 
 from mrfviewer.kspace.fourier import to_image
 from mrfviewer.kspace.planes import white_noise
@@ -25,6 +25,7 @@ class Encoding(ABC):
     gram: np.ndarray
     density: np.ndarray
     # Uneven coils shift k-space, and so reach a little into its gaps.
+    blurred_gram: np.ndarray
     blurred_density: np.ndarray
     has_real_curves: bool
     sensitivities: np.ndarray
@@ -72,10 +73,11 @@ class OnLines(Encoding):
 
     def __init__(self, readouts: RawSlice, shape: tuple[int, ...], curves: np.ndarray) -> None:
         self.shape = shape
-        axis = readouts.phase_axis
+        self._phase_axis = axis = readouts.phase_axis
         sums = np.stack([summed_by_path(readouts, curve[readouts.frames].conj(), shape[axis]) for curve in curves.T])
         self.sums = sums.transpose(2, 0, 1, 3).swapaxes(2, 2 + axis)
-        self.gram = np.expand_dims(fft.ifftshift(grams_by_path(readouts, curves, shape[axis]), 0), 1 - axis)
+        by_line = fft.ifftshift(grams_by_path(readouts, curves, shape[axis]), 0)
+        self.gram = self.blurred_gram = np.expand_dims(by_line, 1 - axis)
         self.has_real_curves = np.isrealobj(curves)
         measured = np.ones(shape[1 - axis]) if readouts.measured_points is None else readouts.measured_points
         self.density = np.broadcast_to(np.expand_dims(fft.ifftshift(measured), axis), shape).astype(np.float32)
@@ -85,6 +87,10 @@ class OnLines(Encoding):
 
     def see_through(self, sensitivities: np.ndarray) -> np.ndarray:
         self.sensitivities = sensitivities
+        if len(sensitivities) > 1:
+            shifts = shift_shares(sensitivities).sum(axis=1 - self._phase_axis)
+            self.blurred_gram = np.tensordot(linalg.circulant(shifts), self.gram.squeeze(1 - self._phase_axis), 1)
+            self.blurred_gram = np.expand_dims(self.blurred_gram, 1 - self._phase_axis)
         return combined(sensitivities, to_image(self.sums))
 
     def normal(self, coefficients: np.ndarray) -> np.ndarray:
@@ -96,6 +102,12 @@ class OnLines(Encoding):
                 kspace *= self.density
             total += coil.conj()[:, None] * fft.ifftn(kspace, axes=self._axes, overwrite_x=True)
         return total
+
+
+def shift_shares(sensitivities: np.ndarray) -> np.ndarray:
+    """(x, y), in the order of an FFT: the share of a sample that the coils take from each offset in k-space."""
+    powers = np.square(np.abs(fft.ifft2(sensitivities[:, 0]))).sum(axis=0)
+    return powers / max(powers.sum(), np.float32(1e-30))
 
 
 def mixed(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -17,14 +17,17 @@ from mrfviewer.kspace.subspace.channels import NOISE_POWER
 from mrfviewer.kspace.subspace.encoding import Encoding, mixed
 
 # Only the strongest curves are measured well enough to say where the edges are.
-_EDGE_CURVES = 4
+_EDGE_CURVES = 3
 # As a share of the usual scale in tissue. With less, an empty field slows the solver.
 _LEAST_SCALE = 0.12
-_MOST_STEPS = 12
-# A solution stands once a step lowers χ² by less than this for each unknown.
-_SETTLED = 0.1
+_HASTE = 0.9
+_MOST_STEPS = 20
+# A solution stands once further steps would lower χ² by less than this for each unknown.
+_SETTLED = 0.03
 # The variance of the tissue within a voxel, as a share of that of the steps to its neighbours.
-_WITHIN_VOXEL = 0.04
+_WITHIN_VOXEL = 0.09
+# A voxel's mean is taken over this share of its width. The edge of a spiral's k-space blurs it over the rest.
+_VOXEL_WIDTH = 0.9
 # Variances are tabulated over these scales, as means over this many frequencies.
 _SCALES = np.geomspace(1e-2, 1e4, 19)
 _FREQUENCIES = 1024
@@ -84,10 +87,13 @@ class CoefficientPosterior:
             return self._encoding.normal(values) + self._times_prior(values)
 
         steps = conjugate_gradients(times_precision, right, solution, 1e-6, self._prior.roughly_solved)
-        for done, step in enumerate(islice(steps, _MOST_STEPS)):
+        last_gain = 0.0
+        for step in islice(steps, _MOST_STEPS):
             yield step.residual
-            if done and step.gain < _SETTLED * solution[0].size:
+            # The gains of the steps to come fall off about as the last did, which gives their sum.
+            if step.gain**2 < _SETTLED * solution[0].size * max(last_gain - step.gain, 0.05 * last_gain):
                 return
+            last_gain = step.gain
 
     def _times_prior(self, values: np.ndarray) -> np.ndarray:
         """The prior's precision times `values`, in the units of XᴴX."""
@@ -109,7 +115,11 @@ class CoefficientPosterior:
         steps = _steps(self.mean)
         variances = old.variances(self._scales, old.roughness / 2)
         unseen = 2 * (variances[:, :, self._tissue] / self._scales[:, self._tissue]).mean(axis=(1, 2))
-        covariance = self._covariance(steps) + (old.root * unseen) @ old.root.conj().T
+        # Dividing by the share that the data shows reaches EM's answer in fewer rounds (MacKay 1992).
+        hastened = _HASTE * np.minimum(unseen, 1)
+        scaling = old.root / np.sqrt(1 - hastened) @ old.whitening
+        covariance = self._covariance(steps) + (old.root * (unseen - hastened)) @ old.root.conj().T
+        covariance = scaling @ covariance @ scaling.conj().T
         strongest = np.linalg.inv(_root(covariance))[-_EDGE_CURVES:]
         squares = np.square(np.abs(mixed(strongest, steps))).sum(axis=2)
         squares += np.tensordot(np.square(np.abs(strongest @ old.root)).sum(axis=0).astype(np.float32), variances, 1)
@@ -130,7 +140,7 @@ class _WhitenedPrior:
         self.whitening = np.linalg.inv(self.root)
         self.precision = NOISE_POWER * self.whitening.conj().T @ self.whitening
         self._encoding = encoding
-        gains, self._turns = np.linalg.eigh(self.root.conj().T @ encoding.gram @ self.root / NOISE_POWER)
+        gains, self._turns = np.linalg.eigh(self.root.conj().T @ encoding.blurred_gram @ self.root / NOISE_POWER)
         self._gains = np.maximum(gains, 0).astype(np.float32)
         self.roughness = np.add.outer(*(4 * np.sin(np.pi * fft.fftfreq(size)) ** 2 for size in encoding.shape))
         self._to_diagonal = (self.root @ self._turns).conj().mT
@@ -162,7 +172,7 @@ class _WhitenedPrior:
 
 def voxel_response(shape: tuple[int, ...]) -> np.ndarray:
     """What the mean over a voxel keeps of each frequency, in the order of an FFT."""
-    return np.outer(*(np.sinc(fft.fftfreq(size)) for size in shape)).astype(np.float32)
+    return np.outer(*(np.sinc(_VOXEL_WIDTH * fft.fftfreq(size)) for size in shape)).astype(np.float32)
 
 
 def _steps(images: np.ndarray) -> np.ndarray:

@@ -10,7 +10,9 @@ from mrfviewer.kspace.fourier import fourier_rows, frequencies, to_kspace
 from mrfviewer.kspace.raw_scan import RawSlice
 from mrfviewer.kspace.solvers import conjugate_gradients, take_steps
 from mrfviewer.kspace.subspace.encoding import OnLines
+from mrfviewer.kspace.subspace.joint_coils import coil_images
 from mrfviewer.kspace.subspace.off_grid import OffGrid
+from mrfviewer.kspace.subspace.readouts import along_trajectories
 
 _CENTRE = 24
 _WINDOW = 6
@@ -21,6 +23,10 @@ _LEAST_PATTERN = 0.02
 # A second eigenvalue this near to 1 means that two parts of the object lie in one voxel.
 _SECOND_SET = 0.7, 0.9
 _LEAST_FOLDED = 0.004
+# The centre has gaps if its density falls this far below the usual, or if it has fewer lines in a row than this.
+_GAP = 0.5
+_LEAST_LINES = 10
+_JOINT_SIZE = 64
 
 
 def sensitivities_of(readouts: RawSlice, shape: tuple[int, ...], curves: np.ndarray) -> np.ndarray:
@@ -124,6 +130,8 @@ def _centre_of_lines(readouts: RawSlice, shape: tuple[int, ...], curves: np.ndar
     gaps = np.flatnonzero(strengths[:, 0] == 0)
     start = max([strongest - _CENTRE // 2, 0, *(gaps[gaps < strongest] + 1)])
     stop = min([start + _CENTRE, *gaps[gaps > strongest]])
+    if stop - start < min(_LEAST_LINES, shape[axis]):
+        return _centre_of(coil_images(*_coil_by_coil(readouts, shape, curves, _JOINT_SIZE)))
     # A line that few frames sample cannot tell the curves apart, so the weaker ones are held back.
     powers = np.square(np.abs(sums[strongest])).sum(axis=(0, 2))
     ridge = np.diag(1e-4 * strengths[strongest].max() * powers.max() / np.maximum(powers, 1e-12 * powers.max()))
@@ -132,18 +140,33 @@ def _centre_of_lines(readouts: RawSlice, shape: tuple[int, ...], curves: np.ndar
 
 
 def _centre_of_arms(readouts: RawSlice, shape: tuple[int, ...], curves: np.ndarray) -> np.ndarray:
-    """From a small reconstruction of each coil by itself."""
+    """From a small reconstruction of each coil by itself, or of all together if the arms leave gaps."""
+    encoding, data = _coil_by_coil(readouts, shape, curves, _CENTRE + 8)
+    radii = np.hypot.outer(*(fft.fftfreq(size, 1 / size) for size in encoding.shape))
+    central = encoding.density[radii < min(_CENTRE, *encoding.shape) / 2]
+    if np.quantile(central, 0.05) < _GAP * np.median(central):
+        return _centre_of(coil_images(*_coil_by_coil(readouts, shape, curves, _JOINT_SIZE)))
+    inverse = 1 / (encoding.density + 0.05 * np.median(encoding.density))
+    images = np.zeros_like(data)
+    steps = conjugate_gradients(encoding.normal, data, images, 1e-4, lambda each: fft.ifft2(fft.fft2(each) * inverse))
+    take_steps(steps, 12)
+    return _centre_of(images)
+
+
+def _coil_by_coil(
+    readouts: RawSlice, shape: tuple[int, ...], curves: np.ndarray, size: int
+) -> tuple[OffGrid, np.ndarray]:
+    """The encoding of images of at most this `size`, with a set for each coil so that they stay apart; and Xᴴy."""
+    readouts = along_trajectories(readouts, shape)
     assert readouts.trajectories is not None
-    small = tuple(min(size, _CENTRE + 8) for size in shape)
+    small = tuple(min(each, size) for each in shape)
     near = (np.abs(readouts.trajectories) <= np.array(small) / 2).all(axis=-1).any(axis=0)
     inner = replace(readouts, samples=readouts.samples.compress(near, 2), trajectories=readouts.trajectories[:, near])
     encoding = OffGrid(inner, small, curves)
-    inverse = 1 / (encoding.density + 0.05 * np.median(encoding.density))
     coils = np.eye(readouts.coil_count, dtype=np.complex64)[:, :, None, None] * np.ones(small, np.float32)
-    # With a set for each coil, the coils are solved for apart.
-    right = encoding.see_through(coils)
-    images = np.zeros_like(right)
-    steps = conjugate_gradients(encoding.normal, right, images, 1e-4, lambda each: fft.ifft2(fft.fft2(each) * inverse))
-    take_steps(steps, 12)
-    width = min(_CENTRE, *small)
-    return _strongest_image(to_kspace(images)[..., _middle(small[0], width), _middle(small[1], width)])
+    return encoding, encoding.see_through(coils)
+
+
+def _centre_of(images: np.ndarray) -> np.ndarray:
+    rows, cols = (_middle(size, _CENTRE) for size in images.shape[2:])
+    return _strongest_image(to_kspace(images)[..., rows, cols])

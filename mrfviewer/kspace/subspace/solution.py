@@ -16,7 +16,7 @@ from mrfviewer.kspace.subspace.sensitivities import sensitivities_of
 
 STAGE = "Reconstructing"
 # How often the prior is learnt and the equations are solved.
-ROUNDS = 5
+ROUNDS = 8
 _FRAMES_AT_ONCE = 16
 
 

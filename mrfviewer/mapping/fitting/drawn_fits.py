@@ -6,11 +6,14 @@ import numpy as np
 
 from mrfviewer.core.parallel import run
 from mrfviewer.core.progress import Progress
+from mrfviewer.core.volume import Volume
 from mrfviewer.mapping.case import Case
+from mrfviewer.mapping.exam import Exam
 from mrfviewer.mapping.fitting.calibration import calibrate
 from mrfviewer.mapping.fitting.posteriors import Posteriors
 from mrfviewer.mapping.fitting.reconstruction_error import ReconstructionError
 from mrfviewer.mapping.protocol_in_force import protocol_in_force
+from mrfviewer.mapping.signals.series import SeriesSignals
 from mrfviewer.results.maps import EDGE
 
 _STAGE = "Weighing the reconstruction's error"
@@ -18,8 +21,13 @@ _STAGE = "Weighing the reconstruction's error"
 
 def with_reconstruction_error(posteriors: Posteriors, case: Case, progress: Progress) -> Posteriors:
     assert case.draws
-    settings = protocol_in_force(case)
-    moved = (_values(calibrate(case.with_exam(exam), settings, progress), progress) for exam in case.draws())
+
+    def under(exam: Exam[Volume]) -> Posteriors:
+        if isinstance(posteriors.signals, SeriesSignals):
+            return replace(posteriors, signals=posteriors.signals.with_values(exam.main))
+        return calibrate(case.with_exam(exam), protocol_in_force(case), progress)
+
+    moved = (_values(under(exam), progress) for exam in case.draws())
     edges = posteriors.vessels.edges() if posteriors.vessels else posteriors.model.prior_interval(EDGE)
     ends = np.array([edges.get(name, (0, np.inf)) for name in posteriors.names], np.float32)
     in_logs = np.array([each.logarithmic for each in posteriors.parameters])

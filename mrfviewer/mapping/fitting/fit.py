@@ -108,8 +108,6 @@ class Fit:
                     target.ravel("F")[rows.voxels] = values
 
     def _store(self, rows: Rows, estimates: Estimates) -> None:
-        if error := self.posteriors.reconstruction_error:
-            estimates = error.estimates(estimates, rows.voxels)
         for (name, layer), target in self.maps.layers.items():
             if (table := getattr(estimates, layer, None)) is not None:
                 target.ravel("F")[rows.voxels] = table[:, self.posteriors.names.index(name)]

@@ -93,8 +93,10 @@ class Posteriors:
     def completed(self, estimates: Estimates, rows: Rows, misfit: np.ndarray) -> Estimates:
         """Estimates from the model or its simulator, with the errors added that those leave out."""
         if self.vessels:
-            return self.completion(estimates, rows, misfit).estimates()
-        return self.with_errors(estimates)
+            estimates = self.completion(estimates, rows, misfit).estimates()
+        else:
+            estimates = self.with_errors(estimates)
+        return self.reconstruction_error.estimates(estimates, rows.voxels) if self.reconstruction_error else estimates
 
     def with_errors(self, estimates: Estimates) -> Estimates:
         for error in self.errors:
@@ -124,6 +126,8 @@ class Posteriors:
                     found = self.completion(model.estimates(posterior, norms), rows, misfit).quantiles(column, found)
                 for error in self.errors:
                     found = error.quantiles(column, posterior.mean, found)
+                if self.reconstruction_error:
+                    found = self.reconstruction_error.quantiles(column, found, rows.voxels)
                 for level, values in maps.items():
                     values.ravel("F")[rows.voxels] = found[level]
 
@@ -146,10 +150,12 @@ class Posteriors:
     ) -> tuple[Estimates, Mixture]:
         for error in self.errors:
             mixture = error.mixture(mixture, estimates.value)
-        if not self.vessels:
-            return self.with_errors(estimates), mixture
-        completion = self.completion(estimates, rows, misfit)
-        return completion.estimates(), completion.mixture(mixture)
+        if self.vessels:
+            mixture = self.completion(estimates, rows, misfit).mixture(mixture)
+        estimates = self.completed(estimates, rows, misfit)
+        if self.reconstruction_error:
+            mixture = self.reconstruction_error.mixture(mixture, estimates.value[0], int(rows.voxels[0]))
+        return estimates, mixture
 
     def _by_slab(self, voxels: Voxels) -> Iterator[tuple[Voxels, Model]]:
         stop = 0

@@ -1,13 +1,15 @@
 """How far the error of a reconstruction moves each voxel's estimates, from fitting draws of it (Rubin 1987)."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
+from mrfviewer.inference.mixture import Mixture
+from mrfviewer.inference.warp import HALF_BOX
 from mrfviewer.mapping.models.model import LEVELS, Estimates
 
 _TINY = np.float32(1e-30)
@@ -54,14 +56,28 @@ class ReconstructionError:
         one = ReconstructionError(self.variances[voxels, column], self.floors[column], self.ends[column])
         return {level: one._widened(values, level, found[0.5], one.variances) for level, values in found.items()}
 
+    def mixture(self, given: Mixture, means: np.ndarray, voxel: int) -> Mixture:
+        """One voxel's, whose posterior has these `means` (parameters,)."""
+        assert given.warp
+        sds = np.sqrt(self.variances[voxel])
+        below, above = (self._back(self._there(means) + each) for each in (-sds, sds))
+        covariances = given.covariances.copy()
+        for column in range(min(len(means), covariances.shape[1], len(given.warp.values))):
+            reach = given.warp.rank(column, above[column]) - given.warp.rank(column, below[column])
+            covariances[:, column, column] += (HALF_BOX * reach) ** 2
+        return replace(given, covariances=covariances)
+
     def _widened(self, quantiles: np.ndarray, level: float, centres: np.ndarray, variances: np.ndarray) -> np.ndarray:
         deviate = NormalDist().inv_cdf(level)
         start = self._there(quantiles)
         gaps = np.abs(start - self._there(centres))
         reached = start + np.sign(deviate) * (np.sqrt(gaps**2 + deviate**2 * variances) - gaps)
+        least, most = np.minimum(quantiles, self.ends[..., 0]), np.maximum(quantiles, self.ends[..., 1])
+        return np.clip(self._back(reached), least, most)
+
+    def _back(self, places: np.ndarray) -> np.ndarray:
         in_logs = ~np.isnan(self.floors)
-        reached = np.where(in_logs, np.exp(reached * in_logs) - self.floors, reached)
-        return np.clip(reached, np.minimum(quantiles, self.ends[..., 0]), np.maximum(quantiles, self.ends[..., 1]))
+        return np.where(in_logs, np.exp(places * in_logs) - self.floors, places)
 
     def _there(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(self.floors), values, np.log(np.maximum(values + self.floors, _TINY)))

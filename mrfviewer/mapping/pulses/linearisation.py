@@ -189,7 +189,8 @@ class Linearisation:
 
     def _least_noise(self) -> np.ndarray:
         white = self.observation.signals / self.observation.noise
-        return _LEAST_NOISE * np.sqrt(np.vecdot(white, white).real / white.shape[1])
+        least = _LEAST_NOISE * np.sqrt(np.vecdot(white, white).real / white.shape[1])
+        return np.maximum(least, 1) if self.observation.is_denoised else least
 
 
 def _gram(columns: np.ndarray) -> np.ndarray:

@@ -14,14 +14,17 @@ from mrfviewer.core.progress import Progress
 from mrfviewer.inference.subspace import Subspace
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.models.model import Model
-from mrfviewer.sequences.protocol import Protocol
-from mrfviewer.sequences.simulation import draw_prior, simulate
+from mrfviewer.sequences.dictionary import Dictionary
+from mrfviewer.sequences.protocol import Protocol, Tissues
+from mrfviewer.sequences.simulation import make_dictionary
 
 # The share of an average fingerprint's energy that the curves may leave out. Each curve costs as much as a coil.
-_LOST_ENERGY = 3e-4
+_LOST_ENERGY = 4e-4
 _MOST_CURVES = 16
 _ENTRIES = 512
-_USUAL = {"B1": (0.7, 1.3), "df": (-100.0, 100.0)}
+# Fluids take many curves, but fill few voxels. Their fingerprints count for this share of another's energy.
+_FLUID_WEIGHT = 0.03
+_USUAL = {"B1": (0.75, 1.2), "df": (-100.0, 100.0)}
 
 
 def in_curves(case: Case, protocol: Protocol | None, progress: Progress) -> tuple[Case, np.ndarray]:
@@ -37,8 +40,7 @@ def in_curves(case: Case, protocol: Protocol | None, progress: Progress) -> tupl
     if model := source.model:
         trains = _trains_of(model)
     elif dictionary := source.dictionary:
-        some = dictionary.signals[np.random.default_rng(0).permutation(len(dictionary.signals))[: 4 * _ENTRIES]]
-        trains = some if dictionary.basis is None else some @ dictionary.basis.T
+        trains = _trains_in(dictionary)
     if case.basis is not None:
         if len(case.basis) != frame_count:
             raise InputError(f"The basis is {shape_text(case.basis.shape)}, but the scan has {frame_count} frames.")
@@ -61,20 +63,36 @@ def _of_protocol(protocol: Protocol, given: tuple[str, ...], slices: int, progre
     progress("Finding the fingerprints' curves", 0)
     varied = {*given, *(["B1"] if "b1" in unstated else [])} & _USUAL.keys()
     ranges = {name: _USUAL[name] for name in sorted(varied)} | protocol.ranges
-    trains = [simulate(each, draw_prior(each.changed(ranges=ranges), _ENTRIES)) for each in timings]
+    # Half of the entries have ideal pulses, which are the likeliest.
+    variants = dict.fromkeys([*timings, *(each.changed(ranges=ranges) for each in timings)])
+    trains = [_trains_in(make_dictionary(each, _ENTRIES)) for each in variants]
     curves = _leading_curves(np.vstack(trains))
     keep(file, partial(np.savez, curves=curves))
     return curves
 
 
+def _trains_in(dictionary: Dictionary) -> np.ndarray:
+    some = np.random.default_rng(0).permutation(len(dictionary.signals))[: 4 * _ENTRIES]
+    trains = dictionary.signals[some] if dictionary.basis is None else dictionary.signals[some] @ dictionary.basis.T
+    return _weighted(trains, dict(zip(dictionary.names, dictionary.parameters[some].T, strict=True)))
+
+
+def _weighted(trains: np.ndarray, tissues: Tissues) -> np.ndarray:
+    """`trains` (M, frames), each as large as it should count."""
+    sizes = np.ones(len(trains), np.float32)
+    if {"T1", "T2"} <= tissues.keys():
+        sizes[tissues["T2"] > np.minimum(tissues["T1"] / 4, 300)] = np.sqrt(_FLUID_WEIGHT)
+    return trains * (sizes / np.maximum(np.linalg.norm(trains, axis=1), np.float32(1e-30)))[:, None]
+
+
 def _leading_curves(trains: np.ndarray) -> np.ndarray:
-    trains = trains / np.maximum(np.linalg.norm(trains, axis=1, keepdims=True), np.float32(1e-30))
     # A phase of an entry's own, as off-resonance gives, would keep the curves from being real.
     trains = trains * np.exp(-0.5j * np.angle(np.square(trains).sum(axis=1, keepdims=True)))
-    basis = Subspace.of(trains).basis
-    kept = np.cumsum(np.square(np.abs(trains @ basis.conj())).mean(axis=0, dtype=float))
-    rank = 1 + np.count_nonzero(kept < kept[-1] - _LOST_ENERGY)
-    return _plain(basis[:, : min(rank, _MOST_CURVES, len(basis) - 1)])
+    subspace = Subspace.of(trains)
+    _, sizes, directions = np.linalg.svd(subspace.coefficients(trains), full_matrices=False)
+    kept = np.cumsum(np.square(sizes, dtype=float))
+    rank = min(1 + np.count_nonzero(kept < (1 - _LOST_ENERGY) * kept[-1]), _MOST_CURVES, trains.shape[1] - 1)
+    return _plain(subspace.basis @ directions[:rank].T)
 
 
 def _plain(curves: np.ndarray) -> np.ndarray:
@@ -96,7 +114,9 @@ def _trains_of(model: Model) -> np.ndarray:
     rank = basis.shape[1]
     centres = model.gllim.components.signal_centres
     is_real = not model.subspace or model.subspace.real
-    return (centres[:, :rank] if is_real else centres[:, :rank] + 1j * centres[:, rank : 2 * rank]) @ basis.T
+    trains = (centres[:, :rank] if is_real else centres[:, :rank] + 1j * centres[:, rank : 2 * rank]) @ basis.T
+    values = model.warp.values_at(model.gllim.components.centres[:, : len(model.names)])
+    return _weighted(trains, dict(zip(model.names, values.T, strict=True)))
 
 
 def _in_curves(model: Model, curves: np.ndarray) -> Model:

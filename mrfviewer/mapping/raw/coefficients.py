@@ -17,8 +17,10 @@ from mrfviewer.mapping.raw.effort import Effort
 from mrfviewer.mapping.raw.remarks import notes_on
 from mrfviewer.sequences.protocol import Protocol
 
-# Tissue stands this many of its SDs above zero, and above the ringing beside what is bright.
-_LEAST_SNR = 6
+# Hundreds of frames determine the coefficients well, so the prior is learnt in fewer rounds than for images.
+_ROUNDS = 5
+# Tissue stands this many of the usual SDs above zero, and above the ringing beside what is bright.
+_LEAST_SNR = 4
 _RINGING = 0.04
 
 
@@ -33,7 +35,7 @@ def as_coefficients(
 
     def fill(index: int, report: Progress) -> bool:
         field = None if field_hz is None else field_hz[:, :, index]
-        solution = SliceSolution(scan, index, curves, report, rounds=effort.rounds, field_hz=field)
+        solution = SliceSolution(scan, index, curves, report, rounds=1 if effort.rough else _ROUNDS, field_hz=field)
         values[:, :, index], sds[:, :, index] = (each.transpose(1, 2, 0) for each in solution.coefficients())
         return solution.folds_over
 
@@ -53,8 +55,9 @@ def as_coefficients(
 
 def _tissue(values: np.ndarray, sds: np.ndarray) -> np.ndarray:
     sizes = np.linalg.norm(values, axis=3)
-    clear = sizes > _LEAST_SNR * np.linalg.norm(sds, axis=3)
-    return clear & (sizes > _RINGING * np.quantile(sizes[clear], 0.95)) if clear.any() else clear
+    bright = np.quantile(sizes[sizes > 0], 0.98) if sizes.any() else np.inf
+    usual_sd = np.median(sds.max(axis=3)[sizes >= min(bright / 2, sizes.max())])
+    return sizes > max(_LEAST_SNR * usual_sd, _RINGING * bright)
 
 
 def _without_frames(scan: RawScan, numbers: tuple[int, ...]) -> RawScan:

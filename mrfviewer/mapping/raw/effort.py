@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 
 class Effort(NamedTuple):
-    """Only the `slices` are reconstructed, in `rounds` each. Frames come with `draws` of their error."""
+    """Only the `slices` are reconstructed, and a `rough` case solves each of them only once."""
 
     slices: range
-    rounds: int
-    draws: int
+    rough: bool = False

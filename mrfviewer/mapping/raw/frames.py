@@ -13,12 +13,13 @@ from mrfviewer.kspace.raw_scan import RawScan, RawSlice, blank_volume
 from mrfviewer.kspace.subspace.channels import noise_covariance
 from mrfviewer.kspace.subspace.curves import learnt_curves
 from mrfviewer.kspace.subspace.readouts import joined
-from mrfviewer.kspace.subspace.solution import SliceSolution
+from mrfviewer.kspace.subspace.solution import ROUNDS, SliceSolution
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.exam import Exam
 from mrfviewer.mapping.raw.effort import Effort
 from mrfviewer.mapping.raw.remarks import notes_on
 
+_DRAWS = 4
 # Without noise scans, the noise of a pair is taken to be alike unless it seems to differ by this factor.
 _UNLIKE_NOISE = 1.3
 
@@ -31,14 +32,14 @@ def as_frames(case: Case, field_hz: np.ndarray | None, effort: Effort, progress:
     check_size(f"The images of {case.series.name}", (*whole.grid, whole.frame_count))
     curves = learnt_curves(whole)
     images = np.zeros((*whole.grid, whole.frame_count), np.complex64, order="F")
-    errors = np.zeros((effort.draws, *whole.grid, curves.shape[1]), np.complex64)
+    errors = np.zeros((0 if effort.rough else _DRAWS, *whole.grid, curves.shape[1]), np.complex64)
     noise_sds = np.zeros((*whole.grid, 1), np.float32)
 
     def fill(index: int, report: Progress) -> tuple[float, bool]:
         field = None if field_hz is None else field_hz[:, :, index]
-        solution = SliceSolution(whole, index, curves, report, rounds=effort.rounds, field_hz=field)
+        solution = SliceSolution(whole, index, curves, report, rounds=1 if effort.rough else ROUNDS, field_hz=field)
         images[:, :, index] = solution.frames().transpose(1, 2, 0)
-        errors[:, :, :, index] = solution.drawn_errors(effort.draws, index).transpose(0, 2, 3, 1)
+        errors[:, :, :, index] = solution.drawn_errors(len(errors), index).transpose(0, 2, 3, 1)
         # Averages lower the noise.
         noise_sds[:, :, index, 0] = solution.noise_sd / np.sqrt(max(solution.coverage.mean(), 1))
         return 1 - np.minimum(solution.coverage, 1).mean(), solution.folds_over

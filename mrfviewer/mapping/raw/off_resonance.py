@@ -30,8 +30,12 @@ def field_for(case: Case, protocol: Protocol | None) -> tuple[Case, np.ndarray |
         return case, None
     field_hz = on_grid(case.given["df"], scan.header, 1)
     nearest = ndimage.distance_transform_edt(~np.isfinite(field_hz), return_distances=False, return_indices=True)
-    is_timed = scan.read_slice(0).times_ms is not None
-    header = replace(scan.header, notes=(*scan.notes, _CORRECTED if is_timed else _NOT_CORRECTED))
+    readouts = scan.read_slice(0)
+    header = scan.header
+    if readouts.times_ms is not None:
+        header = replace(header, notes=(*scan.notes, _CORRECTED))
+    elif not readouts.is_cartesian:
+        header = replace(header, notes=(*scan.notes, _NOT_CORRECTED))
     given = {name: each for name, each in case.given.items() if name != "df" or _depends_on_it(case, protocol)}
     return replace(case, series=replace(scan, header=header), given=given), field_hz[tuple(nearest)]
 

@@ -11,13 +11,14 @@ from mrfviewer.core.parallel import one_blas_thread, thread_count
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.kspace.raw_scan import RawScan
 from mrfviewer.kspace.subspace.curves import shared_samples
-from mrfviewer.kspace.subspace.solution import ROUNDS
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.protocol_in_force import protocol_in_force
+from mrfviewer.mapping.pulses.unknowns import Unknowns
 from mrfviewer.mapping.raw.coefficients import as_coefficients
 from mrfviewer.mapping.raw.effort import Effort
 from mrfviewer.mapping.raw.frames import as_frames
 from mrfviewer.mapping.raw.off_resonance import field_for
+from mrfviewer.sequences.protocol import Protocol
 
 # A Cartesian series of no more frames than this shows its own curves, and is fitted as its images would be.
 _FEW_FRAMES = 64
@@ -27,15 +28,7 @@ _ROUGH_NOTE = Note("A first look: the reconstruction is not finished.")
 def stages(case: Case, progress: Progress = silent) -> Iterator[Case]:
     """A rough case of the middle slices, and then the final one. A case of images is its own only stage."""
     if isinstance(case.series, RawScan):
-        slices = case.series.grid[2]
-        first = max((slices - thread_count() + 1) // 2, 0)
-        middle = range(first, min(first + thread_count(), slices))
-        rough = _reconstructed(
-            case, Effort(middle, 1, 0), lambda stage, fraction: progress("Taking a first look", fraction)
-        )
-        yield rough.with_exam(
-            rough.exam.with_images(replace(each, notes=(*each.notes, _ROUGH_NOTE)) for each in rough.exam.images)
-        )
+        yield _first_look(case, progress)
     yield with_images(case, progress)
 
 
@@ -43,7 +36,19 @@ def with_images(case: Case, progress: Progress = silent, as_magnitudes: bool = F
     """The final stage alone. `as_magnitudes` is for k-space that was made from magnitudes, and is fitted as such."""
     if not isinstance(case.series, RawScan) and not isinstance(case.pre, RawScan):
         return case
-    return _reconstructed(case, Effort(range(case.series.grid[2]), ROUNDS, 4), progress, as_magnitudes)
+    return _reconstructed(case, Effort(range(case.series.grid[2])), progress, as_magnitudes)
+
+
+def _first_look(case: Case, progress: Progress) -> Case:
+    """One slice for each thread, with unknown pulses taken as ideal."""
+    slices = case.series.grid[2]
+    first = max((slices - thread_count() + 1) // 2, 0)
+    effort = Effort(range(first, min(first + thread_count(), slices)), rough=True)
+    rough = _reconstructed(case, effort, lambda _, fraction: progress("Taking a first look", fraction))
+    if isinstance(rough.source, Protocol) and (unknowns := Unknowns(rough.source)):
+        rough = replace(rough, source=rough.source.changed(**unknowns.settings(unknowns.ideal)))
+    noted = (replace(each, notes=(*each.notes, _ROUGH_NOTE)) for each in rough.exam.images)
+    return rough.with_exam(rough.exam.with_images(noted))
 
 
 def _reconstructed(case: Case, effort: Effort, progress: Progress, as_magnitudes: bool = False) -> Case:
@@ -53,11 +58,19 @@ def _reconstructed(case: Case, effort: Effort, progress: Progress, as_magnitudes
     if scan.frame_count == 1:
         raise InputError(f"{scan.name} holds a single frame; a fit needs a series of echoes or frames.")
     protocol = protocol_in_force(replace(case, basis=None)).protocol
+    if case.noise:
+        case = replace(case, series=_with_noise(scan, case.noise), pre=case.pre and _with_noise(case.pre, case.noise))
     case, field_hz = field_for(case, protocol)
     with one_blas_thread():
         if case.pre or as_magnitudes or (case.basis is None and _shows_its_curves(scan)):
             return as_frames(case, field_hz, effort, progress, as_magnitudes or bool(case.pre))
         return as_coefficients(case, protocol, field_hz, effort, progress)
+
+
+def _with_noise(scan: RawScan, sd: float) -> RawScan:
+    """With a noise scan in which each part of every coil's samples has exactly this SD."""
+    coils = scan.read_slice(0).coil_count
+    return replace(scan, noise=(1 + 1j) * sd * np.sqrt(coils) * np.eye(coils))
 
 
 def _shows_its_curves(scan: RawScan) -> bool:

@@ -17,6 +17,8 @@ class Observation:
     projection: np.ndarray | None = None
     magnitude: bool = False
     coils: float = 0
+    # A reconstruction's prior removes the residual, so the noise may be found higher than stated, but not lower.
+    is_denoised: bool = False
 
     def of(self, trains: np.ndarray) -> np.ndarray:
         """Simulated `trains` (n, T) as they would be observed."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfviewer.core.arrays import chi_square_median, energy
 from mrfviewer.core.errors import Advice, InputError
+from mrfviewer.core.volume import Volume
 from mrfviewer.inference.subspace import LOST_ENERGY, Frames
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.models.estimator import Estimator
@@ -79,6 +80,12 @@ class SeriesSignals(Signals):
             frames = np.abs(frames)
         return frames, floored and (not self._known or self._known.floor)
 
+    def with_values(self, series: Volume) -> Self:
+        """Other values of the same scan, under all that has been measured of these."""
+        signals = copy(self)
+        signals._table = series_table(series)
+        return signals
+
     def observation(self, voxels: np.ndarray, model: Model) -> Observation:
         frames, floored = self._measured(voxels, model)
         seen = np.isfinite(frames) & ~self.skipped
@@ -87,7 +94,8 @@ class SeriesSignals(Signals):
         if model.expansion is not None and self.length == model.samples:
             projection = np.linalg.pinv(model.expansion.T)
         coils = floored * (self._array_floor.coils if self._array_floor else 1)
-        return Observation(np.where(seen, frames, 0), noise, projection, model.magnitude, coils)
+        is_denoised = self._noise.differs_by_sample
+        return Observation(np.where(seen, frames, 0), noise, projection, model.magnitude, coils, is_denoised)
 
     def _wanted(self, voxels: np.ndarray, energies: np.ndarray, channels: np.ndarray | float) -> np.ndarray:
         """Noise alone has a mean energy of `channels` variances, and almost never exceeds it by six of its SDs."""
