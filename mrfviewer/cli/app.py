@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from mrfviewer import __version__
-from mrfviewer.cli import change, checks, files, maps, mask_maps, masks, models, study
+from mrfviewer.cli import change, checks, files, maps, mask_maps, masks, models, protocols, study
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (files, maps, models, checks, study, change, masks, mask_maps):
+for module in (files, maps, models, protocols, checks, study, change, masks, mask_maps):
     app.add_typer(module.commands)
 
 

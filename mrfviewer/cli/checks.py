@@ -1,4 +1,4 @@
-"""Commands that look closer: at a protocol, at one voxel, and at whole regions."""
+"""Commands that look closer: at one voxel, and at whole regions."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,6 @@ import typer
 from mrfviewer.cli.console import note, progress_bar
 from mrfviewer.cli.flags import option, with_flags
 from mrfviewer.cli.further import FURTHER, WithManyFiles, further_from
-from mrfviewer.cli.options import Edits, ProtocolArgument, check_output, protocol_from
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress
 
@@ -19,34 +18,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Scans with their protocol, or a workspace.")]
-
-
-@commands.command()
-def validate(
-    protocol: ProtocolArgument,
-    snr: Annotated[float, option("The peak signal over the noise SD.")] = 60,
-    draws: Annotated[int, option("How many voxels to simulate.")] = 5000,
-    exact: Annotated[bool, option("Also refine, and compute the exact posterior.", "--exact")] = False,
-    rivals: Annotated[bool, option("Compare with matching, the network and dictionary sizes.")] = True,
-    settings: Edits = None,
-    output: Annotated[Path | None, option("Also write the table here.", "-o", "--output", metavar="CSV")] = None,
-) -> None:
-    """Fit simulated voxels whose truth is known: errors, coverage, and what the protocol can determine."""
-    from mrfviewer.planning import validation
-    from mrfviewer.planning.accuracy import COLUMNS, save_accuracies
-
-    if output:
-        check_output(output, (".csv",))
-    chosen = protocol_from(protocol, settings)
-    with progress_bar() as progress:
-        results = list(validation.validate(chosen, snr, draws, exact, validation.SIZES if rivals else (), progress))
-    rows = [list(COLUMNS), *(each.cells() for each in results)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print(f"{draws:,} simulated voxels of {chosen.sequence} at SNR {snr:g}")
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
-    if output:
-        save_accuracies(results, output)
 
 
 @commands.command(cls=WithManyFiles)

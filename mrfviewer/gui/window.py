@@ -37,8 +37,8 @@ WORKSPACES = {
     "Maps": "maps.panel.MapsPanel",
     "Mask design": "design.panel.DesignPanel",
     "Mask to maps": "mask_maps.panel.MaskMapsPanel",
-    "Validate": "validate.ValidatePanel",
     "Study": "study.panel.StudyPanel",
+    "Protocol": "protocol.panel.ProtocolPanel",
 }
 _MENUS = ("File", "Edit", "View", "Fit", "Regions", "Help")
 _ROOMY = QSize(1680, 1000)

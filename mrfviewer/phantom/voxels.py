@@ -18,15 +18,23 @@ COLUMN_VOXEL_MM3 = 10.0
 
 
 def simulated_voxels(
-    protocol: Protocol, truth: Mapping[str, np.ndarray], snr: float, seed: int = 0, progress: Progress = silent
+    protocol: Protocol,
+    truth: Mapping[str, np.ndarray],
+    snr: float,
+    seed: int = 0,
+    progress: Progress = silent,
+    reference: float | None = None,
 ) -> tuple[Volume, Volume | None]:
-    """A column of voxels, each with a peak of `snr` noise SDs; and the scan before contrast, if there is one."""
+    """A column of voxels, each with a peak of `snr` noise SDs; and the scan before contrast, if there is one.
+
+    With a `reference`, it is that share of a series' magnetisation which has this SNR, whatever the voxel's peak.
+    """
     random = np.random.default_rng(seed)
     if isinstance(protocol, Gesfidse):
         pre, post = protocol.pre_and_post(dict(truth), progress)
         return with_decay_and_noise(protocol, pre, POST_GAIN * post, snr, random)
     signals = simulate(protocol, truth, progress)
-    signals = signals / np.abs(signals).max(axis=1, keepdims=True)
+    signals = signals / (reference or np.abs(signals).max(axis=1, keepdims=True))
     if np.isrealobj(signals):
         return column(np.abs(noisy(signals, snr, random))), None
     return column(noisy(signals * np.exp(2j * np.pi * random.random((len(signals), 1))), snr, random)), None
@@ -36,9 +44,14 @@ def with_decay_and_noise(
     protocol: Gesfidse, pre: np.ndarray, post: np.ndarray, snr: float, random: np.random.Generator
 ) -> tuple[Volume, Volume]:
     """The scans after and before contrast, from their vessels' signals (N, D)."""
-    times = np.array(protocol.echo_times_ms)
-    decay = np.exp((times[0] - times) / _T2_MS) * np.where(times > protocol.spin_echo_ms / 2, REFOCUSING_LOSS, 1)
+    decay = tissue_decay(protocol)
     return column(np.abs(noisy(post * decay, snr, random))), column(np.abs(noisy(pre * decay, snr, random)))
+
+
+def tissue_decay(protocol: Gesfidse) -> np.ndarray:
+    """What T2 and the refocusing pulse leave of a usual tissue's first echo (D,)."""
+    times = np.array(protocol.echo_times_ms)
+    return np.exp((times[0] - times) / _T2_MS) * np.where(times > protocol.spin_echo_ms / 2, REFOCUSING_LOSS, 1)
 
 
 def noisy(signals: np.ndarray, snr: float, random: np.random.Generator) -> np.ndarray:

@@ -21,6 +21,7 @@ from mrfviewer.mapping.methods import METHODS
 from mrfviewer.mapping.models.model import LEVELS, Model
 from mrfviewer.phantom.voxels import equivalent_cylinders, simulated_voxels
 from mrfviewer.planning.accuracy import Accuracy, accuracy_of
+from mrfviewer.planning.protocols.precision import reference_signal
 from mrfviewer.sequences.protocol import Protocol
 from mrfviewer.sequences.simulation import draw_prior, make_dictionary
 
@@ -45,7 +46,8 @@ def validate(
         raise InputError("The protocol gives no echo_times_ms.")
     truth = draw_prior(protocol, draws, seed=1)
     adc_known = "adc_um2_per_s" in protocol.model_fields_set
-    series, pre = simulated_voxels(protocol, equivalent_cylinders(truth, adc_known=adc_known), snr, progress=progress)
+    tissues = equivalent_cylinders(truth, adc_known=adc_known)
+    series, pre = simulated_voxels(protocol, tissues, snr, progress=progress, reference=reference_signal(protocol))
     case = Case(series, pre, protocol, mask=replace(series, data=np.ones(series.grid, np.float32)))
 
     def results(

@@ -1,4 +1,4 @@
-"""Sampling in the inspector, the remedies, and the Validate workspace."""
+"""Sampling in the inspector, and the remedies."""
 
 import numpy as np
 import pytest
@@ -41,21 +41,3 @@ def test_a_region_is_pooled_and_refined(user, decay):
     user.drag((8, 8, 1), (16, 14, 1))
     user.choose("One value for this region")
     assert "Not uniform" in user.told[-1]
-
-
-def test_the_validate_workspace(user, decay, tmp_path):
-    user.drop(decay)
-    panel = user.window.show_workspace("Validate")
-    assert panel.protocols.value.sequence == "spin_echo" and panel.snr.value() == pytest.approx(170, rel=0.2)
-    panel.draws.setValue(500)
-    QTest.mouseClick(panel.start, Qt.MouseButton.LeftButton)
-    user.settle()
-    assert {each.method for each in panel.results} == {"GLLiM, default", "GLLiM", "Matching", "Network", "Closed form"}
-    assert panel.results[0].coverage == pytest.approx(0.9, abs=0.05) and panel.table.rowCount() == len(panel.results)
-    user.choose("Export the table…", tmp_path / "table.csv")
-    assert "simulated,Matching,4096,T2,ms" in (tmp_path / "table.csv").read_text("utf-8")
-    panel.tabs.setCurrentIndex(1)
-    QTest.mouseClick(panel.compare, Qt.MouseButton.LeftButton)
-    user.settle()
-    differences = {layer.key: layer.values for layer in panel.picture.scene.layers}
-    assert np.nanmax(np.abs(differences["Matching − GLLiM"])) < 1 and "Closed form" in differences

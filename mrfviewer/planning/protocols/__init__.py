@@ -1,0 +1,1 @@
+"""What a protocol can tell, and protocols that tell more in the same time."""
