@@ -1,0 +1,57 @@
+"""Signs that a series was made from undersampled k-space, which no header tells."""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from mrfviewer.core.arrays import energy
+
+_LEAST_SIDE = 16
+_FRAME_PAIRS = 5
+_SPECTRUM_WINDOW = 3
+# Between fully sampled frames, the logarithm of the ratio of their power varies by less than half of this.
+_UNEVEN_SPECTRA = 1.2
+_LEAST_CORRELATION = 0.05
+_STANDARD_ERRORS = 5
+# Plain noise has the same SD in every coefficient.
+_UNEVEN_SDS = 1.25
+_FEWEST_VOXELS = 100
+
+
+def has_images(grid: tuple[int, ...]) -> bool:
+    return sorted(grid)[1] >= _LEAST_SIDE
+
+
+def is_aliased(frames: np.ndarray) -> bool:
+    """Whether the complex `frames` (x, y, T) of one slice each come from a different part of k-space."""
+    length = frames.shape[2]
+    taper = np.outer(*map(np.hanning, frames.shape[:2]))[..., None]
+    variances = []
+    for index, first in enumerate(np.linspace(length // 4, length // 2, _FRAME_PAIRS).astype(int)):
+        # The steps differ, since arms come round again.
+        pair = np.nan_to_num(frames[:, :, [first, first + length // 4 + index]], posinf=0, neginf=0)
+        power = np.abs(fft.fft2(pair * taper, axes=(0, 1))) ** 2
+        power = ndimage.uniform_filter(power, _SPECTRUM_WINDOW, mode="wrap", axes=(0, 1))
+        if not (means := power.mean(axis=(0, 1))).all():
+            continue
+        # What neither frame holds, as after interpolation, is no difference between them.
+        logs = np.log(power + 1e-6 * means)
+        variances.append(np.var(logs[..., 0] - logs[..., 1]))
+    return bool(variances) and bool(np.median(variances) > _UNEVEN_SPECTRA)
+
+
+def is_correlated(errors: np.ndarray, adjacent_errors: np.ndarray) -> bool:
+    """Whether the `errors` (n, r) of some voxels follow, or oppose, those of the voxels beside them."""
+    sizes = np.sqrt(energy(errors).astype(float) * energy(adjacent_errors))
+    cosines = np.vecdot(errors, adjacent_errors).real[sizes > 0] / sizes[sizes > 0]
+    if len(cosines) < _FEWEST_VOXELS:
+        return False
+    chance = _STANDARD_ERRORS * cosines.std() / np.sqrt(len(cosines))
+    return bool(abs(cosines.mean()) > max(chance, _LEAST_CORRELATION))
+
+
+def is_uneven(errors: np.ndarray) -> bool:
+    """Whether the columns of the real `errors` (n, r) differ in size."""
+    if len(errors) < _FEWEST_VOXELS or errors.shape[1] < 2:
+        return False
+    sds = np.median(np.abs(errors), axis=0)
+    return bool(sds.max() > sds.min() * (_UNEVEN_SDS + _STANDARD_ERRORS / np.sqrt(len(errors))))
