@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from mrfviewer.core.arrays import energy
 from mrfviewer.core.parallel import chunks, run
-from mrfviewer.core.progress import silent
+from mrfviewer.mapping.residuals.undersampling import slices_of
 
 # Tissues differ mostly in this many coefficients.
 LEADING = 5
@@ -22,7 +22,6 @@ _LEVEL = 0.9
 # Signal below this many times the background's, and below this share of the tissue's, is aliasing.
 _OVER_BACKGROUND = 3
 _FAINTEST_TISSUE = 0.2
-_CHUNK_VOXELS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,55 +32,71 @@ class Structure:
     detail: np.ndarray
 
     @classmethod
-    def of(cls, coefficients: np.ndarray, grid: tuple[int, ...]) -> Self:
-        """From leading `coefficients` (voxels, r), with the voxels in Fortran order."""
-        images = coefficients.reshape(*grid, -1, order="F")
-        sizes = np.zeros(grid, np.float32, order="F")
-        detail = np.zeros_like(sizes)
-        across = 2 - int(np.argmin(grid[::-1])) if min(grid) == 1 else 2
+    def of(cls, table: np.ndarray, basis: np.ndarray, grid: tuple[int, ...]) -> Self:
+        """Of a series' `table` (voxels, D), by its leading coefficients in `basis` (D, r)."""
+        images = slices_of(table, grid)
+        leading = basis[:, :LEADING].conj().astype(np.result_type(basis, table, np.float32))
+        found = cls(np.zeros(len(table), np.float32), np.zeros(len(table), np.float32))
 
         def fill(part: slice) -> None:
-            slab = np.nan_to_num(np.moveaxis(images, across, 0)[part], posinf=0, neginf=0)
-            np.moveaxis(sizes, across, 0)[part] = np.sqrt(energy(slab))
-            np.moveaxis(detail, across, 0)[part] = _detail(slab)
+            with np.errstate(invalid="ignore", over="ignore"):
+                coefficients = np.nan_to_num(np.tensordot(images[part], leading, 1), posinf=0, neginf=0)
+            slices_of(found.sizes, grid)[part, :, :, 0] = np.sqrt(energy(coefficients))
+            slices_of(found.detail, grid)[part, :, :, 0] = _detail(coefficients)
 
-        run(fill, chunks(grid[across], 1 + _CHUNK_VOXELS * grid[across] // sizes.size), silent, "")
-        return cls(sizes.ravel("F"), detail.ravel("F"))
+        run(fill, chunks(len(images), 1))
+        return found
+
+    def is_bright(self, sample: np.ndarray) -> np.ndarray:
+        """Which of a `sample` that is partly aliasing are surely tissue."""
+        return self.sizes[sample] >= self._ceiling(sample)
 
     def faintest_tissue(self, sample: np.ndarray) -> float:
         """The size below which a voxel is aliasing, given a `sample` that is mostly tissue."""
-        ceiling = _FAINTEST_TISSUE * float(np.quantile(self.sizes[sample], 0.75))
+        ceiling = self._ceiling(sample)
         some = self.sizes[:: (1 + len(self.sizes) // 10_000) | 1]
         background = some[(some > 0) & (some < ceiling)]
         return min(_OVER_BACKGROUND * float(np.median(background)), ceiling) if len(background) > len(some) / 10 else 0
 
+    def _ceiling(self, sample: np.ndarray) -> float:
+        return _FAINTEST_TISSUE * float(np.quantile(self.sizes[sample], 0.9))
+
 
 @dataclass(frozen=True, eq=False)
 class Reconstruction:
-    """Voxels of a size up to `faintest` are background. `errors` (n, D) are examples, in the series' own samples."""
+    """Voxels of a size up to `faintest` are background. `errors` (n, D) are examples, in the series' own samples.
+
+    It is `aliased` if it holds frames, each from a part of k-space, and not coefficients.
+    """
 
     structure: Structure
     faintest: float
     errors: np.ndarray | None
+    aliased: bool
 
     def is_tissue(self, voxels: np.ndarray) -> np.ndarray:
         return self.structure.sizes[voxels] > self.faintest
 
-    def coefficient_sds(self, basis: np.ndarray) -> np.ndarray:
-        """Of the errors, along each column of `basis` (D, r); zero if there are none to go by."""
-        if self.errors is None:
-            return np.zeros(basis.shape[1], np.float32)
-        sds = np.quantile(np.abs(self.errors @ basis.conj()), _LEVEL, axis=0) / ndtri((1 + _LEVEL) / 2)
-        # The first coefficient's error has gone into the voxel's phase.
-        sds[0] = sds[:LEADING].max()
-        return sds.astype(np.float32)
-
-    def noise(self, voxels: np.ndarray, sds: np.ndarray) -> np.ndarray:
-        """(n, r), where the error that shows has these `sds`, (r,) or (n, r)."""
-        # Each of two voxels brings two parts of every coefficient's noise into their distance.
+    def noise(self, voxels: np.ndarray, basis: np.ndarray, plain_sds: np.ndarray) -> np.ndarray:
+        """The SDs (n, r) of coefficients in `basis` (D, r), whose residual suggests white noise of `plain_sds` (n, 1)."""
+        sds = np.broadcast_to(plain_sds, (len(plain_sds), basis.shape[1]))
+        if self.errors is not None:
+            # Far less aliasing reaches a coefficient than a frame.
+            sds = self._coefficient_sds(basis) if self.aliased else np.maximum(self._coefficient_sds(basis), sds)
+        # Each of two voxels brings both parts of every coefficient's noise into their distance.
         from_noise = 4 * energy(sds[..., 1:LEADING])
         detail = np.maximum(self.structure.detail[voxels] - from_noise, 0)
-        return np.sqrt(sds**2 + _LOST_DETAIL**2 * detail[:, None])
+        return np.sqrt(sds**2 + _LOST_DETAIL**2 * detail[:, None], dtype=np.float32)
+
+    def _coefficient_sds(self, basis: np.ndarray) -> np.ndarray:
+        errors = self.errors @ basis.conj()
+        sds = np.quantile(np.abs(errors), _LEVEL, axis=0) / ndtri((1 + _LEVEL) / 2)
+        # Fits take the errors as independent, so they are widened to cover the direction in which they add up most.
+        leading = errors[:, 1:LEADING] / np.linalg.norm(errors[:, 1:LEADING], axis=0)
+        sds *= np.linalg.norm(leading, 2)
+        # The first coefficient's error has gone into the voxel's phase.
+        sds[0] = sds[:LEADING].max()
+        return sds
 
 
 def _detail(slices: np.ndarray) -> np.ndarray:

@@ -1,15 +1,19 @@
 """Signs that a series was made from undersampled k-space, which no header tells."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import fft, ndimage
 
 from mrfviewer.core.arrays import energy
 
 _LEAST_SIDE = 16
+# As a share of the signal.
+_LEAST_ALIASING = 0.05
 _FRAME_PAIRS = 5
 _SPECTRUM_WINDOW = 3
 # Between fully sampled frames, the logarithm of the ratio of their power varies by less than half of this.
-_UNEVEN_SPECTRA = 1.2
+_UNEVEN_SPECTRA = 1.5
 _LEAST_CORRELATION = 0.05
 _STANDARD_ERRORS = 5
 # Plain noise has the same SD in every coefficient.
@@ -21,8 +25,38 @@ def has_images(grid: tuple[int, ...]) -> bool:
     return sorted(grid)[1] >= _LEAST_SIDE
 
 
-def is_aliased(frames: np.ndarray) -> bool:
-    """Whether the complex `frames` (x, y, T) of one slice each come from a different part of k-space."""
+def slices_of(table: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    """A view (slices, rows, columns, D) of `table` (voxels, D) or (voxels,). A lone slice may lie in any plane."""
+    across = 2 if min(grid[:2]) >= _LEAST_SIDE else int(np.argmin(grid))
+    return np.moveaxis(table.reshape(*grid, -1, order="F"), across, 0)
+
+
+def is_aliased(table: np.ndarray, grid: tuple[int, ...], sample: np.ndarray, basis: np.ndarray) -> bool:
+    """Whether the frames of `table` (voxels, T) are from different parts of k-space. Tissue lies in `basis` (T, r)."""
+    some = np.nan_to_num(table[sample[:: 1 + len(sample) // 64]], posinf=0, neginf=0)
+    if energy(some @ basis.conj()).sum() > (1 - _LEAST_ALIASING**2) * energy(some).sum():
+        return False
+    sampled = np.zeros(len(table), bool)
+    sampled[sample] = True
+    return _differ_in_spectrum(slices_of(table, grid)[slices_of(sampled, grid).sum(axis=(1, 2, 3)).argmax()])
+
+
+def shows_reconstruction(
+    errors_at: Callable[[np.ndarray], np.ndarray], sample: np.ndarray, grid: tuple[int, ...]
+) -> bool:
+    """Whether the errors (n, r) of coefficients, at any voxels, are other than plain noise."""
+    errors = errors_at(sample)
+    # The first coefficient's error has gone into the voxel's scale and phase.
+    if np.isrealobj(errors) and _is_uneven(errors[:, 1:]):
+        return True
+    size = int(np.prod(grid))
+    first, second = [int(np.prod(grid[:axis])) for axis in range(3) if grid[axis] >= _LEAST_SIDE][:2]
+    beside, below, diagonal = (errors_at((sample + step) % size) for step in (first, second, first + second))
+    return _is_correlated(np.vstack([errors, errors]), np.vstack([beside, below])) or _is_correlated(errors, diagonal)
+
+
+def _differ_in_spectrum(frames: np.ndarray) -> bool:
+    """For the `frames` (x, y, T) of one slice."""
     length = frames.shape[2]
     taper = np.outer(*map(np.hanning, frames.shape[:2]))[..., None]
     variances = []
@@ -39,7 +73,7 @@ def is_aliased(frames: np.ndarray) -> bool:
     return bool(variances) and bool(np.median(variances) > _UNEVEN_SPECTRA)
 
 
-def is_correlated(errors: np.ndarray, adjacent_errors: np.ndarray) -> bool:
+def _is_correlated(errors: np.ndarray, adjacent_errors: np.ndarray) -> bool:
     """Whether the `errors` (n, r) of some voxels follow, or oppose, those of the voxels beside them."""
     sizes = np.sqrt(energy(errors).astype(float) * energy(adjacent_errors))
     cosines = np.vecdot(errors, adjacent_errors).real[sizes > 0] / sizes[sizes > 0]
@@ -49,7 +83,7 @@ def is_correlated(errors: np.ndarray, adjacent_errors: np.ndarray) -> bool:
     return bool(abs(cosines.mean()) > max(chance, _LEAST_CORRELATION))
 
 
-def is_uneven(errors: np.ndarray) -> bool:
+def _is_uneven(errors: np.ndarray) -> bool:
     """Whether the columns of the real `errors` (n, r) differ in size."""
     if len(errors) < _FEWEST_VOXELS or errors.shape[1] < 2:
         return False

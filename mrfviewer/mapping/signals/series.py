@@ -15,7 +15,9 @@ from mrfviewer.mapping.models.estimator import Estimator
 from mrfviewer.mapping.models.model import Model, Rows
 from mrfviewer.mapping.residuals.basis import TOLERATED_FOREIGN_SHARE, foreign_share
 from mrfviewer.mapping.residuals.like_voxels import Residuals
+from mrfviewer.mapping.residuals.reconstruction import LEADING, Reconstruction, Structure
 from mrfviewer.mapping.residuals.roughness import rough_variances
+from mrfviewer.mapping.residuals.undersampling import has_images, is_aliased, shows_reconstruction
 from mrfviewer.mapping.residuals.verdict import Verdict
 from mrfviewer.mapping.signals import rician
 from mrfviewer.mapping.signals.array_floor import ArrayFloor, Unfloored, variance_share
@@ -40,6 +42,8 @@ from mrfviewer.sequences.protocol import Protocol
 # With fewer frames than this beyond the subspace's rank, the noise is read from the fit's residual.
 _ENOUGH_SPARE = 6
 _JUDGED_VOXELS = 512
+# As a share of the signal: rounding and the model's own planes leave this much.
+_NEGLIGIBLE_ERROR = 3e-4
 
 
 class SeriesSignals(Signals):
@@ -65,6 +69,7 @@ class SeriesSignals(Signals):
         # A series shows its noise only against a model.
         self.measurements = Measurements()
         self._background = np.inf
+        self._reconstruction: Reconstruction | None = None
         # While the noise is being measured, no voxel can be dropped for lying below it.
         self._keeps_faint_voxels = False
         self._frame_models: dict[Model, Model] = {}
@@ -101,6 +106,11 @@ class SeriesSignals(Signals):
         """Noise alone has a mean energy of `channels` variances, and almost never exceeds it by six of its SDs."""
         if self._keeps_faint_voxels or self.mask is not None:
             return (energies > 0) & np.isfinite(energies) & (self.mask is None or self.mask[voxels])
+        possible = np.isfinite(energies)
+        if self._reconstruction:
+            possible &= self._reconstruction.is_tissue(voxels)
+            if self._reconstruction.aliased:
+                return possible
         if floor := self._array_floor:
             # Each frame of an array has two channels for every coil.
             channels = channels * floor.coils
@@ -109,7 +119,7 @@ class SeriesSignals(Signals):
             # A wrong model's error would raise the threshold above the tissue itself.
             share = self.verdict.noise_share if self.verdict.warning else 1
             noise = np.minimum(share * self._noise.at(voxels)[:, 0], 2 * self._background)
-        return np.isfinite(energies) & (energies > noise**2 * (channels + 6 * np.sqrt(2 * channels) + 10))
+        return possible & (energies > noise**2 * (channels + 6 * np.sqrt(2 * channels) + 10))
 
     def groups(self, voxels: Voxels, model: Model) -> list[tuple[Rows, Model]]:
         """Whole trains are compressed. Those with gaps, or perhaps spikes, are fitted frame by frame.
@@ -141,6 +151,8 @@ class SeriesSignals(Signals):
         freedom = parts * (self.length - basis.shape[1])
         outside = np.maximum(energies[wanted] - energy(signals), 0) if freedom else np.zeros(len(chosen))
         noise = self._noise.at(chosen)
+        if self._reconstruction:
+            return self._reconstructed_rows(self._reconstruction, chosen, signals, model), every[~np.isfinite(energies)]
         if floored:
             smooth = signals @ basis.T / noise
             outside /= rician.variance(smooth).mean(axis=1)
@@ -154,6 +166,17 @@ class SeriesSignals(Signals):
         noise = np.broadcast_to(noise, (len(chosen), 1))
         rows = Rows(chosen, signals, noise, self.extra(chosen, model), outside / noise[:, 0] ** 2, freedom)
         return rows, every[~np.isfinite(energies)]
+
+    def _reconstructed_rows(
+        self, reconstruction: Reconstruction, voxels: np.ndarray, signals: np.ndarray, model: Model
+    ) -> Rows:
+        noise = reconstruction.noise(voxels, self._basis(model), self._noise.at(voxels))
+        extra = self.extra(voxels, model)
+        if not (np.iscomplexobj(signals) and (model.subspace is None or model.subspace.real)):
+            return Rows(voxels, signals, noise, extra, np.zeros(len(voxels)))
+        signals = in_phase(signals, model)
+        freedom = (signals.shape[1] - 1) * np.iscomplexobj(self._table)
+        return Rows(voxels, signals.real, noise, extra, energy(signals.imag / noise), freedom)
 
     def _frame_by_frame(self, voxels: np.ndarray, model: Model) -> Rows:
         frames, floored = self._measured(voxels, model)
@@ -206,9 +229,8 @@ class SeriesSignals(Signals):
                 noise = self._noise_from_fit(sample, model, least, peak)
             signals._noise = noise
             signals._background = self._darkest_background(len(sample))
+            signals._reconstruction = signals._reconstructed(sample, model)
         signals.verdict = signals._judged(sample, model)
-        if self._known:
-            signals.verdict = replace(signals.verdict, noise_share=1.0)
         coils = round(self._array_floor.coils, 1) if self._array_floor else 1
         sd = signals._noise.typical
         signals.measurements = Measurements(snr=peak / sd, noise_sd=sd, effective_coils=coils)
@@ -236,6 +258,7 @@ class SeriesSignals(Signals):
         low, high = np.log([least, peak])
         attempt = copy(self)
         attempt._keeps_faint_voxels = True
+        attempt._reconstruction = None
         for _ in range(10):
             middle = (low + high) / 2
             attempt._noise = NoiseMap(np.exp(middle), self.grid)
@@ -261,41 +284,88 @@ class SeriesSignals(Signals):
         # Anything darker than a fifteenth of the tissue is taken for background.
         return darkest if darkest < np.median(self._brightness[self.sample]) / 15 else np.inf
 
+    def _reconstructed(self, sample: np.ndarray, model: Model) -> Reconstruction | None:
+        """None unless the series bears the marks of undersampling."""
+        if model.magnitude or not (model.gllim.free_scale and has_images(self.grid)):
+            return None
+        basis = self._basis(model)
+        holds_frames = model.expansion is None or self.length != model.samples
+        if holds_frames and not is_aliased(self._table, self.grid, sample, basis):
+            return None
+
+        def errors_at(voxels: np.ndarray) -> np.ndarray:
+            return self._errors(voxels, model)
+
+        if not (holds_frames or shows_reconstruction(errors_at, sample, self.grid)):
+            return None
+        structure = Structure.of(self._table, basis, self.grid)
+        tissue = sample[structure.is_bright(sample)]
+        errors = errors_at(tissue) @ basis.T if self._shows_quadrature(model) else None
+        return Reconstruction(structure, structure.faintest_tissue(sample), errors, holds_frames)
+
+    def _shows_quadrature(self, model: Model) -> bool:
+        return np.iscomplexobj(self._table) and (model.subspace is None or model.subspace.real)
+
+    def _errors(self, voxels: np.ndarray, model: Model) -> np.ndarray:
+        """What no tissue gives, among the coefficients (n, r) of `voxels`; zero where that is negligible or unknown."""
+        signals = np.nan_to_num(self._table[voxels], posinf=0, neginf=0) @ self._basis(model).conj()
+        if self._shows_quadrature(model):
+            turned = in_phase(signals, model)
+            errors = turned.imag * np.sign(turned.real[:, :1])
+        else:
+            signals = in_phase(signals, model).real if model.subspace is None or model.subspace.real else signals
+            noise = np.broadcast_to(self._noise.at(voxels), (len(voxels), 1))
+            rows = Rows(voxels, signals, noise, self.extra(voxels, model), np.zeros(len(voxels)))
+            errors = (signals - _fitted(rows, model)) * np.sign(signals[:, :1]).conj()
+        return errors * (energy(errors) > _NEGLIGIBLE_ERROR**2 * energy(signals))[:, None]
+
     def _judged(self, sample: np.ndarray, model: Model) -> Verdict:
+        aliased = self._reconstruction is not None and self._reconstruction.aliased
+        if self._reconstruction:
+            sample = sample[self._reconstruction.structure.is_bright(sample)]
         everything = copy(self)
         everything._keeps_faint_voxels = True
         rows, fitting = everything.main_group(sample[:: 1 + (len(sample) - 1) // _JUDGED_VOXELS], model)
         rows = Estimator(self.spikes).despiked(rows, fitting)
-        posterior, norms = fitting.invert(rows)
-        fitted = fitting.as_signals(posterior.fitted() * norms, rows)
+        fitted = _fitted(rows, fitting)
         noise = self._noise.at(rows.voxels)
         sds = np.full(len(fitted), self._noise.typical)
+        basis = self._basis(model)
         if isinstance(fitting.subspace, Frames):
             # Gaps, spikes and frames on an array's floor count for as little as they do in the fit.
             misses = (rows.signals - fitted) * np.minimum(noise / rows.noise, 1)
+            basis = basis * fitting.subspace.phases.conj()[:, None]
         else:
             measured, floored = self._measured(rows.voxels, model)
-            fitted = fitted @ self._basis(model).T
+            fitted = fitted @ basis.T
             if floored:
                 fitted = (rician.mean(fitted.real / noise) * noise).astype(np.float32)
                 sds = sds * np.sqrt(rician.variance(fitted / noise).mean(axis=1))
             elif model.gllim.free_scale:
                 fitted = at_phase_of(fitted, measured)
             misses = measured - fitted
+        if aliased:
+            # Distant voxels share their aliasing, of which little reaches the subspace.
+            fitted, misses = (each @ basis[:, :LEADING].conj() for each in (fitted, misses))
         places = np.column_stack(np.unravel_index(rows.voxels, self.grid, "F"))
-        foreign = 0.0
-        if self._user_basis is not None and self._source:
-            coefficients = np.nan_to_num(self._table[rows.voxels])
-            foreign = foreign_share(self._source, self._user_basis, coefficients)
-            if foreign > TOLERATED_FOREIGN_SHARE and model.protocol:
-                # The basis may be for the pulses as they were measured, and not as they are stated.
-                foreign = foreign_share(model, self._user_basis, coefficients)
-        return Verdict.on(Residuals(places, fitted, misses, model.size), sds, foreign)
+        verdict = Verdict.on(Residuals(places, fitted, misses, model.size), sds, self._foreign_share(rows, model))
+        return replace(verdict, noise_share=1.0) if self._known or aliased else verdict
+
+    def _foreign_share(self, rows: Rows, model: Model) -> float:
+        if self._user_basis is None or not self._source:
+            return 0.0
+        coefficients = np.nan_to_num(self._table[rows.voxels])
+        share = foreign_share(self._source, self._user_basis, coefficients)
+        if share > TOLERATED_FOREIGN_SHARE and model.protocol:
+            # The basis may be for the pulses as they were measured, and not as they are stated.
+            return foreign_share(model, self._user_basis, coefficients)
+        return share
 
     def curve(self, rows: Rows, model: Model, fitted: np.ndarray, fitted_sd: np.ndarray) -> Curve:
         (measured,), floored = self._measured(rows.voxels, model)
-        noise = np.broadcast_to(np.where(np.isinf(rows.noise[0]), np.inf, self._noise.at(rows.voxels)[0]), self.length)
+        noise = np.broadcast_to(self._noise.at(rows.voxels)[0], self.length)
         if isinstance(model.subspace, Frames):
+            noise = np.where(np.isinf(rows.noise[0]), np.inf, noise)
             train, spread, measured = fitted * model.subspace.phases, fitted_sd, np.where(np.isinf(noise), 0, measured)
         else:
             train, spread = self._basis(model) @ fitted, np.sqrt(np.abs(self._basis(model)) ** 2 @ fitted_sd**2)
@@ -330,3 +400,8 @@ class SeriesSignals(Signals):
 
     def anatomy(self) -> np.ndarray:
         return self._brightness.reshape(self.grid, order="F")
+
+
+def _fitted(rows: Rows, model: Model) -> np.ndarray:
+    posterior, norms = model.invert(rows)
+    return model.as_signals(posterior.fitted() * norms, rows)
