@@ -1,6 +1,7 @@
 """Signs that a series was made from undersampled k-space, which no header tells."""
 
 from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import fft, ndimage
@@ -41,18 +42,23 @@ def is_aliased(table: np.ndarray, grid: tuple[int, ...], sample: np.ndarray, bas
     return _differ_in_spectrum(slices_of(table, grid)[slices_of(sampled, grid).sum(axis=(1, 2, 3)).argmax()])
 
 
-def shows_reconstruction(
-    errors_at: Callable[[np.ndarray], np.ndarray], sample: np.ndarray, grid: tuple[int, ...]
-) -> bool:
-    """Whether the errors (n, r) of coefficients, at any voxels, are other than plain noise."""
-    errors = errors_at(sample)
-    # The first coefficient's error has gone into the voxel's scale and phase.
-    if np.isrealobj(errors) and _is_uneven(errors[:, 1:]):
-        return True
-    size = int(np.prod(grid))
-    first, second = [int(np.prod(grid[:axis])) for axis in range(3) if grid[axis] >= _LEAST_SIDE][:2]
-    beside, below, diagonal = (errors_at((sample + step) % size) for step in (first, second, first + second))
-    return _is_correlated(np.vstack([errors, errors]), np.vstack([beside, below])) or _is_correlated(errors, diagonal)
+class ErrorPattern(NamedTuple):
+    """Whether coefficients' errors are those of `plain` noise, and their `correlation` between adjacent voxels."""
+
+    plain: bool
+    correlation: float
+
+    @classmethod
+    def of(cls, errors_at: Callable[[np.ndarray], np.ndarray], sample: np.ndarray, grid: tuple[int, ...]) -> Self:
+        """`errors_at` gives the errors (n, r) of any voxels."""
+        errors = errors_at(sample)
+        size = int(np.prod(grid))
+        first, second = [int(np.prod(grid[:axis])) for axis in range(3) if grid[axis] >= _LEAST_SIDE][:2]
+        beside, below, diagonal = (errors_at((sample + step) % size) for step in (first, second, first + second))
+        correlation = _correlation(np.vstack([errors, errors]), np.vstack([beside, below]))
+        # The first coefficient's error has gone into the voxel's scale and phase.
+        uneven = np.isrealobj(errors) and _is_uneven(errors[:, 1:])
+        return cls(not (uneven or correlation or _correlation(errors, diagonal)), correlation)
 
 
 def _differ_in_spectrum(frames: np.ndarray) -> bool:
@@ -73,14 +79,14 @@ def _differ_in_spectrum(frames: np.ndarray) -> bool:
     return bool(variances) and bool(np.median(variances) > _UNEVEN_SPECTRA)
 
 
-def _is_correlated(errors: np.ndarray, adjacent_errors: np.ndarray) -> bool:
-    """Whether the `errors` (n, r) of some voxels follow, or oppose, those of the voxels beside them."""
+def _correlation(errors: np.ndarray, adjacent_errors: np.ndarray) -> float:
+    """Between the `errors` (n, r) of some voxels and of the voxels beside them; zero if chance could give it."""
     sizes = np.sqrt(energy(errors).astype(float) * energy(adjacent_errors))
     cosines = np.vecdot(errors, adjacent_errors).real[sizes > 0] / sizes[sizes > 0]
     if len(cosines) < _FEWEST_VOXELS:
-        return False
+        return 0.0
     chance = _STANDARD_ERRORS * cosines.std() / np.sqrt(len(cosines))
-    return bool(abs(cosines.mean()) > max(chance, _LEAST_CORRELATION))
+    return float(cosines.mean()) if abs(cosines.mean()) > max(chance, _LEAST_CORRELATION) else 0.0
 
 
 def _is_uneven(errors: np.ndarray) -> bool:

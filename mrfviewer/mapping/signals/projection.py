@@ -16,6 +16,11 @@ def series_basis(model: Model, length: int) -> np.ndarray:
     return basis if length == model.samples or model.expansion is None else model.expansion @ basis
 
 
+def is_real(model: Model) -> bool:
+    """Whether each of its fingerprints has real coefficients."""
+    return model.subspace is None or model.subspace.real
+
+
 def at_phase_of(fitted: np.ndarray, measured: np.ndarray) -> np.ndarray:
     """Each of `fitted` (..., T), turned to the phase of its `measured` signal."""
     return fitted * np.sign(np.vecdot(fitted, measured))[..., None]
