@@ -9,7 +9,8 @@ from mrfviewer.mapping.residuals.like_voxels import Residuals
 from mrfviewer.phantom.voxels import column, noisy
 from mrfviewer.sequences.simulation import draw_prior
 
-FISP = load_protocol("fisp")
+IDEAL_PULSES = {"b1": 1, "slice_profile": [1], "inversion_efficiency": 1}
+FISP = load_protocol("fisp").changed(**IDEAL_PULSES)
 PAUSED = FISP.per_pulse("tr_ms") + 1000 * (np.arange(FISP.sample_count) == 96)
 PLAYED = {
     "right": FISP,
@@ -32,8 +33,8 @@ def basis_of(protocol, rank=5):
     return np.linalg.svd(simulate(protocol, draw_prior(protocol, 256)), full_matrices=False).Vh[:rank].T
 
 
-def fit_coefficients(frames, basis):
-    return fit_scan(column(frames @ basis.conj()), source=FISP, basis=basis)
+def fit_coefficients(frames, basis, protocol=FISP):
+    return fit_scan(column(frames @ basis.conj()), source=protocol, basis=basis)
 
 
 def assert_warned(maps):
@@ -96,3 +97,19 @@ def test_noise_that_adjacent_voxels_share_is_no_error_of_the_model():
     erring = Residuals(places, fitted, noise + 0.3 * np.eye(8)[-1] * np.linalg.norm(fitted, axis=1)[:, None], 2)
     assert erring.shared_error == pytest.approx(0.3, rel=0.15)
     assert erring.noise_over(np.full(len(places), 0.1)) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("stated", [{}, IDEAL_PULSES], ids=["measured pulses", "stated pulses"])
+def test_a_missing_wait_between_repeats_is_named(stated):
+    repeated = FISP.changed(periodic=True, wait_ms=1200)
+    maps = fit_coefficients(frames_of(repeated), basis_of(repeated), load_protocol("fisp").changed(**stated))
+    assert_warned(maps)
+    assert "repeats after a wait of about 1." in maps.warnings[0]
+
+
+def test_imperfect_pulses_and_fluid_are_no_slip_in_the_schedule():
+    basis = basis_of(FISP)
+    incomplete = frames_of(FISP.changed(inversion_efficiency=0.85))
+    assert_passed(fit_coefficients(incomplete, basis, load_protocol("fisp")))
+    mixed = 0.9 * simulate(FISP, TISSUE) + 0.1 * simulate(FISP, {"T1": 3500, "T2": 1500})
+    assert_passed(fit_coefficients(noisy(mixed / np.abs(mixed).max(), SNR, np.random.default_rng(0)), basis))

@@ -15,6 +15,7 @@ from mrfviewer.mapping.fitting.model_error import model_error
 from mrfviewer.mapping.fitting.posteriors import Posteriors, Slab
 from mrfviewer.mapping.fitting.provision import dictionary_for, focused_model, model_for, recipe_for, snr_step
 from mrfviewer.mapping.fitting.real_vessels import RealVessels
+from mrfviewer.mapping.fitting.schedule_check import schedule_slip
 from mrfviewer.mapping.further.whole_exam import WholeExam
 from mrfviewer.mapping.methods import METHODS
 from mrfviewer.mapping.models.model import Model
@@ -51,6 +52,7 @@ def calibrate(case: Case, settings: ProtocolInForce, progress: Progress) -> Post
     slices = signals.sample // (signals.size // len(timings))
     middle_slice = int(slices[len(slices) // 2])
     sample = signals.sample[np.array([each == timings[middle_slice] for each in timings])[slices]]
+    user_maps = case.given
     pulses = None
     if protocol and source.adjustable:
         protocol = _ranging_over(protocol, signals.given)
@@ -69,6 +71,9 @@ def calibrate(case: Case, settings: ProtocolInForce, progress: Progress) -> Post
         for timing, each in sources.items()
     }
     slabs = tuple(Slab(len(list(run)), sources[timing], models[timing]) for timing, run in groupby(timings))
+    stated = settings.protocol and settings.protocol.for_slice(middle_slice)
+    if slip := schedule_slip(stated, tuple(user_maps), signals, sample, central, progress):
+        signals = signals.with_verdict(signals.verdict.with_slip(slip))
     estimator = signals.estimator().calibrated(*signals.main_group(sample, central))
     identity = value_digest(*(each.identity for each in sources.values()), case.basis)
     further = None

@@ -1,6 +1,6 @@
 """Whether a series follows its model as well as real tissue ever does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,12 +23,12 @@ _CAUSES = "the schedule, the order of the frames, the train's repeats and waits,
 class Verdict:
     """`shared_error` is the share of their signal by which like voxels miss the model together.
 
-    Fits take that error for noise, of which `noise_share` is the true noise. A wrong model has a `warning`.
+    Fits take that error for noise, of which `noise_share` is the true noise. `signs` tell of a wrong model.
     """
 
     shared_error: float = 0.0
     noise_share: float = 1.0
-    warning: Note | None = None
+    signs: tuple[str, ...] = ()
 
     @classmethod
     def on(cls, residuals: Residuals, noise_sds: np.ndarray, foreign_share: float) -> Self:
@@ -39,14 +39,22 @@ class Verdict:
         noise_share = 1.0
         if error > _NOTICEABLE * residuals.typical_miss:
             noise_share = min(residuals.noise_over(noise_sds) or 1.0, 1.0)
-        causes = []
+        signs = []
         if error > TOLERATED_ERROR:
-            causes.append(
-                f"The residual is not just noise: like voxels miss by {min(error, 0.99):.0%} of their signal."
-            )
+            signs.append(f"The residual is not just noise: like voxels miss by {min(error, 0.99):.0%} of their signal.")
         if foreign_share > TOLERATED_FOREIGN_SHARE:
-            causes.append("The basis was not made from these fingerprints.")
-        return cls(error, noise_share, _warning(causes) if causes else None)
+            signs.append("The basis was not made from these fingerprints.")
+        return cls(error, noise_share, tuple(signs))
+
+    def with_slip(self, played: str) -> Self:
+        return replace(self, signs=(*self.signs, f"The scan is fitted far better if {played}."))
+
+    @property
+    def warning(self) -> Note | None:
+        if not self.signs:
+            return None
+        advice = f"check {_CAUSES}, before reading these maps."
+        return Note(f"{' '.join(self.signs)} As it is, the whole scan fits the model poorly: {advice}", "poor fit")
 
     @property
     def forgiven_error(self) -> float:
@@ -57,8 +65,3 @@ class Verdict:
     def added_misfit(self) -> float:
         """No voxel fits a wrong model well, even if its own noise hides that."""
         return POOR_FIT if self.warning else 0.0
-
-
-def _warning(causes: list[str]) -> Note:
-    text = f"{' '.join(causes)} The whole scan fits the model poorly: check {_CAUSES}, before reading these maps."
-    return Note(text, "poor fit")

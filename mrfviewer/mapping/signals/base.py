@@ -117,6 +117,11 @@ class Signals(ABC):
         """The SDs (n, 2) of log BVf and log VSI from errors that leave no residual, if there are any."""
         return None
 
+    def with_verdict(self, verdict: Verdict) -> Self:
+        signals = copy(self)
+        signals.verdict = verdict
+        return signals
+
     def estimator(self) -> Estimator:
         return Estimator(self.spikes, self.verdict.forgiven_error, self.verdict.added_misfit)
 
