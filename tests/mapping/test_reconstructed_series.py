@@ -10,8 +10,8 @@ from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fitting.fit import Fit
 from mrfviewer.mapping.residuals.aliasing import Aliasing
 from mrfviewer.phantom.voxels import noisy
-from tests.benchmarks.reconstructions import coverage_and_width, gridded_frames, least_squares
-from tests.benchmarks.spiral_scans import IDEAL_PULSES, dictionary_basis, spiral_scan
+from reconstructions import coverage_and_width, gridded_frames, least_squares
+from spiral_scans import IDEAL_PULSES, dictionary_basis, spiral_scan
 
 FISP = load_protocol("fisp").changed(**IDEAL_PULSES)
 BASIS = dictionary_basis(FISP, 5).astype(np.complex64)

@@ -15,6 +15,9 @@ _PAUSE_MS = 400
 _SHORTEST_PAUSE_MS = 200
 _PAUSE_PLACES = 16
 _SHIFTS = -40, -20, -10, -4, 4, 10, 20, 40
+# A smaller shift, in pulses or as a share of the train, would pass for fluid.
+_LEAST_SHIFT = 4
+_LEAST_SHIFT_SHARE = 1 / 80
 # A TR this many times the usual one holds a wait.
 _WAITING = 5
 
@@ -62,7 +65,7 @@ def _paused(train: GradientEchoTrain, place: float, log_wait_ms: float) -> tuple
 
 
 def _shifted(train: GradientEchoTrain, schedules: tuple[str, ...], pulses: float) -> tuple[GradientEchoTrain, str]:
-    shift = round(pulses)
+    shift = round(np.copysign(max(abs(pulses), _LEAST_SHIFT, train.pulse_count * _LEAST_SHIFT_SHARE), pulses))
     played = train.changed(**{name: np.roll(train.per_pulse(name), shift).tolist() for name in schedules})
     return played, f"the schedule comes {abs(shift)} pulses {'later' if shift > 0 else 'earlier'}"
 
