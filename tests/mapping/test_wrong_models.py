@@ -11,6 +11,7 @@ from mrfviewer.sequences.simulation import draw_prior
 
 IDEAL_PULSES = {"b1": 1, "slice_profile": [1], "inversion_efficiency": 1}
 FISP = load_protocol("fisp").changed(**IDEAL_PULSES)
+UNSTATED_INVERSION = load_protocol("fisp").changed(b1=1, slice_profile=[1])
 PAUSED = FISP.per_pulse("tr_ms") + 1000 * (np.arange(FISP.sample_count) == 96)
 PLAYED = {
     "right": FISP,
@@ -99,10 +100,10 @@ def test_noise_that_adjacent_voxels_share_is_no_error_of_the_model():
     assert erring.noise_over(np.full(len(places), 0.1)) == pytest.approx(1, abs=0.2)
 
 
-@pytest.mark.parametrize("stated", [{}, IDEAL_PULSES], ids=["measured pulses", "stated pulses"])
+@pytest.mark.parametrize("stated", [UNSTATED_INVERSION, FISP], ids=["measured inversion", "stated pulses"])
 def test_a_missing_wait_between_repeats_is_named(stated):
     repeated = FISP.changed(periodic=True, wait_ms=1200)
-    maps = fit_coefficients(frames_of(repeated), basis_of(repeated), load_protocol("fisp").changed(**stated))
+    maps = fit_coefficients(frames_of(repeated), basis_of(repeated), stated)
     assert_warned(maps)
     assert "repeats after a wait of about 1." in maps.warnings[0]
 
@@ -110,6 +111,6 @@ def test_a_missing_wait_between_repeats_is_named(stated):
 def test_imperfect_pulses_and_fluid_are_no_slip_in_the_schedule():
     basis = basis_of(FISP)
     incomplete = frames_of(FISP.changed(inversion_efficiency=0.85))
-    assert_passed(fit_coefficients(incomplete, basis, load_protocol("fisp")))
+    assert_passed(fit_coefficients(incomplete, basis, UNSTATED_INVERSION))
     mixed = 0.9 * simulate(FISP, TISSUE) + 0.1 * simulate(FISP, {"T1": 3500, "T2": 1500})
     assert_passed(fit_coefficients(noisy(mixed / np.abs(mixed).max(), SNR, np.random.default_rng(0)), basis))

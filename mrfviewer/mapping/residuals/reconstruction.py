@@ -19,6 +19,9 @@ _CORRELATIONS = 0.2, 0.35
 _LOST_DETAIL = 0.25, 0.55
 # Aliasing has heavy tails, so its SD is read where the intervals end.
 _LEVEL = 0.9
+# Tissue has less than this share of its energy in quadrature. Bright voxels are kept whatever theirs.
+_MOST_QUADRATURE = 0.12
+_DIM = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,11 @@ class Reconstruction:
     def projection(self, basis: np.ndarray) -> np.ndarray:
         """What gives the coefficients in `basis` (D, r)."""
         return self.aliasing.projection(basis) if self.aliasing else basis
+
+    def is_aliasing(self, voxels: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """Which dim voxels' `coefficients` (n, r), turned to be as real as they can, are far from a fingerprint's."""
+        dim = self.structure.sizes[voxels] < _DIM * self.structure.bright
+        return dim & (energy(coefficients.imag) > _MOST_QUADRATURE * energy(coefficients))
 
     def noise(self, voxels: np.ndarray, basis: np.ndarray, plain_sds: np.ndarray) -> np.ndarray:
         """The SDs (n, r) of coefficients in `basis` (D, r), where the residual suggests white `plain_sds` (n, 1)."""

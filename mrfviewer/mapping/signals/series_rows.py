@@ -166,7 +166,10 @@ class SeriesRows(Signals):
             return Rows(voxels, signals, noise, extra, np.zeros(len(voxels)))
         signals = in_phase(signals, model)
         freedom = (signals.shape[1] - 1) * np.iscomplexobj(self._table)
-        return Rows(voxels, signals.real, noise, extra, energy(signals.imag / noise), freedom)
+        rows = Rows(voxels, signals.real, noise, extra, energy(signals.imag / noise), freedom)
+        if self._keeps_faint_voxels or self.mask is not None:
+            return rows
+        return rows.take(~reconstruction.is_aliasing(voxels, signals))
 
     def _frame_by_frame(self, voxels: np.ndarray, model: Model) -> Rows:
         frames, floored = self._measured(voxels, model)
