@@ -9,7 +9,6 @@ import numpy as np
 
 from mrfviewer.core.arrays import chi_square_median, energy
 from mrfviewer.core.errors import Advice, InputError
-from mrfviewer.core.volume import Volume
 from mrfviewer.inference.subspace import LOST_ENERGY, Frames
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.models.estimator import Estimator

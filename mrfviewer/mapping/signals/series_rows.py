@@ -1,8 +1,12 @@
 """One series of frames, real, complex or magnitude, compressed into its model's subspace."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from mrfviewer.core.arrays import energy
+from mrfviewer.core.volume import Volume
 from mrfviewer.inference.subspace import Frames
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.models.model import Model, Rows
@@ -78,6 +82,12 @@ class SeriesRows(Signals):
             frames = np.abs(frames)
         return frames, floored and (not self._known or self._known.floor)
 
+    def with_values(self, series: Volume) -> Self:
+        """Other values of the same scan, under all that has been measured of these."""
+        signals = copy(self)
+        signals._table = series_table(series)
+        return signals
+
     def observation(self, voxels: np.ndarray, model: Model) -> Observation:
         frames, floored = self._measured(voxels, model)
         seen = np.isfinite(frames) & ~self.skipped
@@ -90,7 +100,8 @@ class SeriesRows(Signals):
         if model.expansion is not None and self._holds_coefficients(model):
             projection = np.linalg.pinv(model.expansion.T)
         coils = floored * (self._array_floor.coils if self._array_floor else 1)
-        return Observation(np.where(seen, frames, 0), noise, projection, model.magnitude, coils)
+        is_denoised = self._noise.differs_by_sample
+        return Observation(np.where(seen, frames, 0), noise, projection, model.magnitude, coils, is_denoised)
 
     def _wanted(self, voxels: np.ndarray, energies: np.ndarray, channels: np.ndarray | float) -> np.ndarray:
         """Noise alone has a mean energy of `channels` variances, and almost never exceeds it by six of its SDs."""
