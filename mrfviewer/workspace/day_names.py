@@ -9,8 +9,8 @@ from mrfviewer.study.finding.places import place_of
 
 _FOLDERS = 2
 _NUMBER = re.compile(r"-?\d{1,4}(\.\d+)?")
-# A longer run of digits may be a date.
-_PLAIN = re.compile(r"[a-z-]{0,12}\d{0,4}[a-z]{0,2}", re.IGNORECASE)
+# Other words may be a name, and a longer run of digits a date.
+_PLAIN = re.compile(r"(baseline|pre|post|follow-?up|week|wk|w|month|visit)\d{0,3}|\d{1,3}(h|d|wk|mo)", re.IGNORECASE)
 
 
 def day_names(scans: Mapping[Path, Volume]) -> dict[str, str]:
