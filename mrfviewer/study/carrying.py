@@ -30,16 +30,19 @@ def day_of(outcome: Outcome, plan: Plan) -> Day:
     return Day(day_name(subject.day), maps, regions, reference)
 
 
+def carried_from(source: Day, onto: Day, regions: Regions) -> Carried:
+    return Carried(regions, onto.maps.reference, regions.names.get(source.reference or 0, ""))
+
+
 def carry(
     source: Outcome, targets: Mapping[str, Outcome], plan: Plan, progress: Progress
 ) -> Iterator[tuple[str, Carried | InputError]]:
     """For each of the `targets`, its key with the regions; or with why it could not be registered."""
     start = day_of(source, plan)
-    reference = start.regions.name(start.reference) if start.regions and start.reference else ""
     for done, (key, outcome) in enumerate(targets.items()):
         progress("Registering the days", done / len(targets))
         try:
             onto = Day(day_name(outcome.subject.day), load_maps(list(outcome.files)))
-            yield key, Carried(carried_regions(start, onto, align(start, onto)), onto.maps.reference, reference)
+            yield key, carried_from(start, onto, carried_regions(start, onto, align(start, onto)))
         except InputError as error:
             yield key, error

@@ -37,14 +37,8 @@ class Carrier:
         if not (study and self.can_carry(key)):
             controller.status.emit("Draw a region first, in an exam whose subject has other days.")
             return
-        others = self._other_days(key)
-        if outlined := [each for each in others if study.subjects[each].regions or study.subjects[each].outlines]:
-            days = ", ".join(day_name(study.subjects[each].day) for each in outlined)
-            question = f"There are regions already on: {days}. Replace them?\n\nNo carries only to days that have none."
-            chosen = ask(self._parent, question, Answer.Yes | Answer.No | Answer.Cancel)
-            if chosen not in (Answer.Yes, Answer.No):
-                return
-            others = [each for each in others if chosen == Answer.Yes or each not in outlined]
+        if not (others := self._agreed_to(study, self._other_days(key))):
+            return
         source = study.subjects[key]
         targets = {each: controller.outcomes[each] for each in others}
         plan = study.plan
@@ -59,6 +53,24 @@ class Carrier:
             return list(carry(outcome, targets, plan, progress))
 
         controller.jobs.long.submit("carry", work, partial(self._save, study, source.day))
+
+    def keep(self, source: str, target: str, carried: "Carried") -> None:
+        """Regions that the comparison of two days has carried."""
+        self._controller.changing.emit()
+        if (study := self._controller.study) and self._agreed_to(study, [target]):
+            self._save(study, study.subjects[source].day, [(target, carried)])
+
+    def _agreed_to(self, study: "OpenStudy", keys: list[str]) -> list[str]:
+        """The exams to carry to. One that has regions keeps them, unless the user says otherwise."""
+        outlined = [key for key in keys if study.subjects[key].regions or study.subjects[key].outlines]
+        if not outlined:
+            return keys
+        bare = [key for key in keys if key not in outlined]
+        days = ", ".join(day_name(study.subjects[key].day) for key in outlined)
+        question = f"There are regions already on: {days}. Replace them?"
+        question += "\n\nNo carries only to the days that have none." if bare else ""
+        chosen = ask(self._parent, question, Answer.Yes | Answer.No | Answer.Cancel)
+        return {Answer.Yes: keys, Answer.No: bare}.get(chosen, [])
 
     def _other_days(self, key: str) -> list[str]:
         study = self._controller.study

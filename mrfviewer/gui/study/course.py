@@ -1,5 +1,6 @@
 """A region's figure against the day, beside the tissue that it is compared with."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
@@ -11,15 +12,15 @@ from PyQt6.QtWidgets import QSizePolicy, QWidget
 
 from mrfviewer.gui.plots import SmallPlot, tint
 from mrfviewer.gui.study.controller import StudyController
-from mrfviewer.gui.study.wording import course_sentence, quantity_name
+from mrfviewer.gui.study.wording import change_text, course_sentence, quantity_name
 from mrfviewer.gui.theme import label
 from mrfviewer.gui.widgets import column, row
 from mrfviewer.regions.intervals import Figure
 from mrfviewer.render import palette
 from mrfviewer.render.text import symbol
-from mrfviewer.study.labels import day_numbers, days_in_order
+from mrfviewer.study.labels import day_name, day_numbers, days_in_order
 from mrfviewer.study.subject import Outcome
-from mrfviewer.study.summaries.over_time import REFERENCE, WHOLE, Point, Quantity, courses, group_courses
+from mrfviewer.study.summaries.over_time import REFERENCE, WHOLE, Point, Quantity, courses, direction, group_courses
 
 # Amber is kept for doubts.
 _GROUP_COLOURS = palette.ACCENT, "#ff5c8a", "#4de1c1", "#c792ff", "#a6e05a", "#7aa2ff"
@@ -78,7 +79,10 @@ class CoursePlot(SmallPlot):
         ends = [end for line in barred for _, figure in line for end in (figure.low, figure.high) if np.isfinite(end)]
         # One vast interval must not flatten every line.
         top = min(max([*values, *ends, 0]), 2.5 * max([*values, 0]))
-        self.span("left", min([0, *values]) * 1.1, 1.08 * max(top, is_ratio) or 1, most=7)
+        top = max(top, 1) if is_ratio else top
+        bottom = min([1, *values, *ends]) if is_ratio else min([0, *values])
+        margin = 0.08 * (top - bottom) or 1
+        self.span("left", bottom - margin if bottom else 0, top + margin, most=7)
 
     def _line(self, points: list[Point], shift: float) -> list[tuple[float, Figure]]:
         return [(self._places[point.outcome.subject.day] + shift, point.figure) for point in points]
@@ -155,6 +159,7 @@ class CourseView(QWidget):
         self._legend.setTextFormat(Qt.TextFormat.RichText)
         self.plot = CoursePlot("Thin lines are subjects, and thick ones the means of their groups.")
         self.control_title = label(role="muted")
+        self.control_title.setFixedHeight(self.title.sizeHint().height())
         self.control = CoursePlot("The tissue that should not change. If it does, suspect the injection.")
         self._control_box = QWidget()
         flush = (0, 0, 0, 0)
@@ -211,4 +216,21 @@ class CourseView(QWidget):
             sentence += (
                 " Healthy tissue changed too, most likely with the injection: this is no evidence of a response."
             )
-        return f"{sentence} {hint}".strip()
+        return "\n".join(filter(None, [self._overview(unit), sentence, hint]))
+
+    def _overview(self, unit: str) -> str:
+        """Who changed, and each group's mean change by its last day that has one."""
+        controller = self._controller
+        followed = [points for points in controller.courses.values() if len(points) > 1]
+        if len(followed) < 2:
+            return ""
+        sound = [points for points in followed if not controller.may_be_the_dose(points[0].outcome, points[-1].outcome)]
+        senses = Counter(direction(points[-1].since_first) for points in sound)
+        parts = [f"Of {len(followed):,} subjects, {senses[1]:,} clearly rose and {senses[-1]:,} fell."]
+        if doubtful := len(followed) - len(sound):
+            parts.append(f"In {doubtful:,}, the injection hides it: choose a ratio.")
+        for group, points in list(group_courses(controller.courses).items())[: len(_GROUP_COLOURS)]:
+            if last := next((each for each in reversed(points) if each.since_first.exists and each.subjects > 1), None):
+                change = change_text(last.since_first, controller.quantity, unit)
+                parts.append(f"{group or 'Mean'}, by {day_name(last.day).lower()}: {change}.")
+        return " ".join(parts)

@@ -17,11 +17,12 @@ from mrfviewer.study.labels import day_name, days_in_order, natural
 from mrfviewer.study.subject import Outcome
 from mrfviewer.study.summaries.over_time import Point, direction
 
-_WIDTH = 196
-_CHANGE_WIDTH = 150
+_WIDTH = 192
+_CHANGE_WIDTH = 126
 _HEIGHT = 66
 _PICTURE_WIDTH = 78
 _LINE = 17
+_HEADING = 26
 _CHANGE_TIP = "From the subject's first day to its last, with the 90 % interval. ≈ means that it may not have changed."
 
 
@@ -190,6 +191,7 @@ class Grid(QTableView):
         painter = _CellPainter(self, controller)
         self.setItemDelegate(painter)
         self.setShowGrid(False)
+        self.setMinimumHeight(_HEIGHT + _HEADING)
         self.setCornerButtonEnabled(False)
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
@@ -211,10 +213,10 @@ class Grid(QTableView):
         controller.results_changed.connect(viewport.update)
         controller.selection_changed.connect(self._show_selection)
 
-    @property
-    def whole_height(self) -> int:
-        """That at which no row has to be scrolled to."""
-        return len(self.cells.names) * _HEIGHT + 40
+    def height_for(self, rows: int) -> int:
+        """That at which this many subjects are in view, or all if they are fewer."""
+        scrolls = _CHANGE_WIDTH + len(self.cells.days) * _WIDTH + _WIDTH / 3 > self.width()
+        return min(rows, len(self.cells.names)) * _HEIGHT + _HEADING + (_HEADING // 2 if scrolls else 0) + 2
 
     def index_of(self, key: str) -> QModelIndex:
         place = next((place for place, each in self.cells.keys.items() if each == key), (-1, -1))

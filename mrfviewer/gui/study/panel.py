@@ -16,6 +16,7 @@ from mrfviewer.gui.maps.files.recent import add_recent
 from mrfviewer.gui.study.carrier import CARRY, CARRY_TIP, Carrier
 from mrfviewer.gui.study.controller import StudyController
 from mrfviewer.gui.study.course import CourseView
+from mrfviewer.gui.study.days import DaysView
 from mrfviewer.gui.study.exam_box import ExamBox
 from mrfviewer.gui.study.grid import Grid
 from mrfviewer.gui.study.header import Header, Welcome
@@ -30,6 +31,7 @@ from mrfviewer.study.summaries.derivatives import write_tables
 
 _FINGERPRINTS = ".toml", ".npz", ".mat"
 _SIDEBAR = 304
+_ROWS_IN_VIEW = 4
 _FLUSH = 0, 0, 0, 0
 
 
@@ -50,6 +52,7 @@ class StudyPanel(QStackedWidget):
         self.settings = SettingsBox(controller)
         self.exam = ExamBox(controller)
         self.carrier = Carrier(controller, self)
+        self.days = DaysView(controller, self.carrier)
         self.buttons = {
             "run": button("Fit all", "Fit every exam that is missing or has changed.", controller.fit_all, "primary"),
             "export": button("Export the tables…", "Tidy tables, for R or a spreadsheet.", self._export),
@@ -59,6 +62,7 @@ class StudyPanel(QStackedWidget):
         self.header.add_buttons(self.buttons["run"], self.buttons["export"])
         self.views: dict[str, QWidget] = {
             "Over time": self.course,
+            "Days side by side": self.days,
             "Quality": self.quality,
             "Contact sheets": self.sheets,
         }
@@ -77,6 +81,7 @@ class StudyPanel(QStackedWidget):
             self.tabs.addTab(name)
             pages.addWidget(view)
         self.tabs.currentChanged.connect(pages.setCurrentIndex)
+        self.tabs.currentChanged.connect(self._share_height)
         lower = QWidget()
         lower.setLayout(column(self.tabs, pages, growing=pages, margins=_FLUSH))
         self._splitter = make(QSplitter, orientation=Qt.Orientation.Vertical, childrenCollapsible=False)
@@ -170,9 +175,15 @@ class StudyPanel(QStackedWidget):
         add_recent([study.source.path])
         self.controller.show(study, fitting=is_folder)
         self.setCurrentIndex(1)
-        height = min(self.grid.whole_height, round(0.4 * self.height()))
-        self._splitter.setSizes([height, max(self.height() - self.header.sizeHint().height() - height, 1)])
+        self._share_height()
         self.grid.setFocus()
+
+    def _share_height(self) -> None:
+        """Pictures need the room, so beside them the grid shows one subject."""
+        has_pictures = list(self.views.values())[self.tabs.currentIndex()] in (self.days, self.sheets)
+        height = self.grid.height_for(1 if has_pictures else _ROWS_IN_VIEW)
+        self._splitter.setSizes([height, max(self._splitter.height() - height, 1)])
+        self.grid.scrollTo(self.grid.currentIndex())
 
     def _use_fingerprints(self, study: OpenStudy) -> None:
         fingerprints = self._fingerprints

@@ -38,7 +38,9 @@ def change_text(change: Figure, quantity: Quantity, unit: str) -> str:
     if not change.relative:
         return change.text(difference_unit(unit) if quantity.measure == "median" else "", digits=2, signed=True)
     percent = in_percent(change)
-    value, low, high = (f"{round(each):+}".replace("-", "−") for each in (percent.value, percent.low, percent.high))
+    value, low, high = (
+        f"{round(each):+}".replace("-", "−").replace("+0", "0") for each in (percent.value, percent.low, percent.high)
+    )
     return f"{value} % ({low} to {high})"
 
 

@@ -56,6 +56,15 @@ def test_from_the_folder_to_the_tumour_over_time(user, data, tmp_path):
     assert float(medians[1]["change"]) < 0.7 and medians[1]["flags"] == "dose"
     assert ratios[1].value / ratios[0].value > 0.8
 
+    QTest.mouseClick(study.tabs, LEFT, pos=study.tabs.tabRect(1).center())
+    user.settle()
+    compared = study.days.panel
+    assert [tile.layer.key for tile in compared.canvas.tiles()] == ["Day 19", "Day 20", "Day 25"]
+    user.replies.append("No")
+    QTest.mouseClick(compared.carry, LEFT)
+    assert "already on: Day 20" in user.told[-1]
+    QTest.mouseClick(study.tabs, LEFT, pos=study.tabs.tabRect(0).center())
+
     plot = study.course.plot
     point = plot.dots.points()[1].pos()
     QTest.mouseClick(plot.viewport(), LEFT, pos=plot.mapFromScene(plot.getViewBox().mapViewToScene(point)))
