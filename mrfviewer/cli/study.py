@@ -61,34 +61,41 @@ def batch(
 
 
 def _opened(path: Path, plan: "Plan") -> "OpenStudy":
-    """With the corrections, outlines and settings that the output folder keeps. Flags take precedence."""
-    from mrfviewer.study.opened import OpenStudy, check_same_study
+    """With the corrections, outlines and settings that are saved with it."""
+    from mrfviewer.study.opening import study_for_batch
     from mrfviewer.study.sources import read_source
     from mrfviewer.study.stored_study import STUDY_FILE
-    from mrfviewer.study.table import with_edits
 
     source = read_source(path)
-    check_same_study(source, plan.output)
-    opened = OpenStudy(source, plan.output)
+    opened = study_for_batch(source, plan.output)
     plan = replace(plan, output=opened.home)
     if source.ignored_columns:
         note(f"Columns that are not used: {', '.join(source.ignored_columns)}.")
     if (opened.home / STUDY_FILE).exists():
-        kept = opened.plan
-        merged = replace(plan, edits=with_edits(kept.edits, plan.edits), reference=plan.reference or kept.reference)
-        settings = [f"{key} {text}" for key, text in merged.edits.items() if key not in plan.edits]
-        settings += [f"the reference {merged.reference}"] if merged.reference != plan.reference else []
-        note(f"Using {', '.join(['the corrections and outlines', *settings])} of the study in {plan.output}.")
-        opened.change_plan(merged)
-    elif path.is_dir():
-        opened.change_plan(plan)
-    else:
-        opened.plan = plan
+        plan = _with_kept_settings(plan, opened)
+    opened.plan = plan
     if path.is_dir():
+        opened.save()
         _list_exams(opened)
     for key in filter(opened.has_stale_outlines, opened.included):
         note(f"Check {opened.subjects[key].label}: Its scan has changed since its regions were drawn.")
     return opened
+
+
+def _with_kept_settings(plan: "Plan", opened: "OpenStudy") -> "Plan":
+    """A study's dose and reference are set once, so they stay unless a flag gives others."""
+    from mrfviewer.study.table import with_edits
+
+    kept = opened.plan
+    merged = replace(plan, edits=with_edits(kept.edits, plan.edits), reference=plan.reference or kept.reference)
+    used = [f"{key} {text}" for key, text in merged.edits.items() if key not in plan.edits]
+    if merged.reference != plan.reference:
+        used.append(f"the reference {merged.reference!r}")
+    if outlined := sum(bool(opened.entry(key).drawn) for key in opened.included):
+        used.append(f"the regions drawn in {outlined} exam(s)")
+    if used:
+        note(f"As saved with the study: {', '.join(used)}.")
+    return merged
 
 
 def _list_exams(opened: "OpenStudy") -> None:

@@ -15,11 +15,12 @@ from mrfviewer.study.subject import Outcome, Plan
 
 
 class Carried(NamedTuple):
-    """The regions lie on the grid of `on`, and `reference` names one of them or none."""
+    """The regions lie on the grid of `on`, and `reference` names one of them or none. `doubt` is the registration's."""
 
     regions: Regions
     on: Volume
     reference: str
+    doubt: str = ""
 
 
 def day_of(outcome: Outcome, plan: Plan) -> Day:
@@ -43,6 +44,8 @@ def carry(
         progress("Registering the days", done / len(targets))
         try:
             onto = Day(day_name(outcome.subject.day), load_maps(list(outcome.files)))
-            yield key, carried_from(start, onto, carried_regions(start, onto, align(start, onto)))
+            alignment = align(start, onto)
+            carried = carried_from(start, onto, carried_regions(start, onto, alignment))
+            yield key, carried._replace(doubt=alignment.doubt)
         except InputError as error:
             yield key, error

@@ -19,25 +19,50 @@ _WRITABLE_BY_ANYONE = 0o222
 
 def home_of(source: Path, contents: set[str]) -> Path:
     """For a folder or a table whose exams have these `contents`: its study's home, or where a new one should be."""
+    found = _homes(source, contents) or _homes_nearby(source, contents)
+    if found:
+        return min(found, key=lambda home: (not is_edited(home), not can_write(home)))
     folder = source if source.is_dir() else source.parent
-    usual = folder / _USUAL
-    if source.is_file() and (output := output_of(source)):
-        return output
-    known = _known()
-    for home, its_source in known.items():
-        if its_source == source and _shares_scans(home, contents, or_has_none=True):
-            return home
-    if source.is_dir() and (usual / STUDY_FILE).is_file() and not table_of(usual):
-        return usual
-    # The scans have moved: alone, or together with a home that lies near them.
-    left = [home for home, its_source in known.items() if not its_source.exists()]
-    near = (file.parent for depth in ("*/", "*/*/") for file in folder.parent.glob(depth + STUDY_FILE))
-    for home in [*left, *(each for each in near if each not in known)] if source.is_dir() else left:
-        if _shares_scans(home, contents):
-            return home
-    if can_write(folder) and not is_home(usual):
-        return usual
+    return folder / _USUAL if can_write(folder / _USUAL) and not is_home(folder / _USUAL) else spare_home()
+
+
+def edited_home(source: Path, contents: set[str]) -> Path | None:
+    return next(filter(is_edited, _homes(source, contents)), None)
+
+
+def spare_home() -> Path:
+    """A new one among the user's own files, for scans whose folder cannot hold it."""
     return state_folder() / "studies" / uuid4().hex[:12]
+
+
+def _homes(source: Path, contents: set[str]) -> list[Path]:
+    """The last used first. A home whose source is gone is this one's if it has the same scans."""
+    found = [output] if source.is_file() and (output := output_of(source)) else []
+    known = _known()
+    found += [home for home, its in known.items() if its == source and _shares_scans(home, contents, or_has_none=True)]
+    if source.is_dir() and (source / _USUAL / STUDY_FILE).is_file() and not table_of(source / _USUAL):
+        found.append(source / _USUAL)
+    found += [home for home, its in known.items() if not its.exists() and _shares_scans(home, contents)]
+    return sorted(found, key=_last_saved, reverse=True)
+
+
+def _homes_nearby(source: Path, contents: set[str]) -> list[Path]:
+    """Those that have moved together with a folder of scans, and belong to no other."""
+    files = (file for depth in ("*/", "*/*/") for file in source.parent.glob(depth + STUDY_FILE))
+    sharing = (file.parent for file in files if _shares_scans(file.parent, contents))
+    return [home for home in sharing if all(each.samefile(source) for each in possible_sources(home))]
+
+
+def _last_saved(home: Path) -> int:
+    return max((file.stat().st_mtime_ns for file in (home / PLAN_FILE, home / STUDY_FILE) if file.exists()), default=0)
+
+
+def is_edited(home: Path) -> bool:
+    """A damaged file counts, so that opening it tells the user, where passing over it would hide their work."""
+    try:
+        return bool((stored := study_in(home)) and stored.edited)
+    except InputError:
+        return True
 
 
 def is_home(folder: Path) -> bool:
@@ -80,6 +105,5 @@ def _shares_scans(home: Path, contents: set[str], or_has_none: bool = False) -> 
     try:
         stored = study_in(home)
     except InputError:
-        # Opening its own damaged study tells the user so, where starting afresh would hide their work.
         return or_has_none
     return bool(stored and (stored.contents & contents or (or_has_none and not (stored.contents and contents))))

@@ -1,10 +1,9 @@
 """A study that is open: its exams as they were found, with the user's corrections. Each change is saved at once."""
 
-import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,18 +12,15 @@ from uuid import uuid4
 
 from mrfviewer.core.atomic import staged
 from mrfviewer.core.errors import InputError
-from mrfviewer.core.progress import Progress, silent
 from mrfviewer.core.volume import Volume
-from mrfviewer.io.images.formats import format_of
 from mrfviewer.regions.labels import Regions, save_regions
 from mrfviewer.render.view import Sides
 from mrfviewer.study import homes
 from mrfviewer.study.labels import days_in_order, natural
-from mrfviewer.study.sources import TABLE_ENDINGS, Source, read_source
+from mrfviewer.study.sources import Source
 from mrfviewer.study.stored_plan import plan_in, save_plan
 from mrfviewer.study.stored_study import (
     OUTLINES,
-    STUDY_FILE,
     ChosenFile,
     Drawn,
     ExamEntry,
@@ -39,9 +35,8 @@ from mrfviewer.study.table import Subject, with_entities
 class OpenStudy:
     """`subjects` holds every exam by its key, left out or not. Nothing is written until something is saved."""
 
-    def __init__(self, source: Source, home: Path | None = None) -> None:
+    def __init__(self, source: Source, home: Path) -> None:
         self.source = source
-        home = (home or homes.home_of(source.path, set(source.contents.values()) - {""})).absolute()
         self.plan = plan_in(home) or Plan(home)
         self.stored = StoredStudy()
         self.subjects: dict[str, Subject] = {}
@@ -68,8 +63,8 @@ class OpenStudy:
         drawn = self.entry(key).drawn
         return bool(drawn and drawn.names and drawn.on not in ("", self.source.contents[key]))
 
-    def save(self) -> None:
-        with self._changing():
+    def save(self, edited: bool = False) -> None:
+        with self._changing(edited=edited):
             pass
 
     def correct(self, keys: Iterable[str], **changes: Any) -> None:
@@ -116,19 +111,17 @@ class OpenStudy:
             self.entry(key).drawn = drawn
             self.entry(key).reference = None if follows else reference
 
-    def moved_to(self, home: Path) -> "OpenStudy":
-        """The study in another folder. One that holds a study of these scans is taken up as it is."""
-        check_same_study(self.source, home)
-        if not study_in(home):
-            with staged(home / OUTLINES) as staging:
-                for file in (self.home / OUTLINES).glob("[!.]*"):
-                    shutil.copy2(file, staging)
-            save_study(self.stored.model_copy(update={"source": None}), home)
-        if not plan_in(home):
-            save_plan(replace(self.plan, output=home), list(self.subjects.values()))
-        moved = OpenStudy(self.source, home)
-        moved.save()
-        return moved
+    def part_from_subject(self, key: str) -> None:
+        """For an exam that was taken for another day of a subject, and is not."""
+        self.correct([key], name=next(self._unused_names()))
+
+    def copy_to(self, home: Path) -> None:
+        """Its file, its settings and its outlines. The maps are made again there."""
+        with staged(home / OUTLINES) as staging:
+            for file in (self.home / OUTLINES).glob("[!.]*"):
+                shutil.copyfile(file, staging / file.name)
+        save_study(self.stored.model_copy(update={"source": None, "edited": False}), home)
+        save_plan(replace(self.plan, output=home), list(self.subjects.values()))
 
     def _others_depend_on(self, reference: str | None, key: str) -> bool:
         """Whether another exam refers to the study's reference, or could fail by lacking a new one."""
@@ -149,16 +142,15 @@ class OpenStudy:
                 raise InputError(f"There is already an exam of {subject.label}. Give each its own day.")
 
     @contextmanager
-    def _changing(self, plan: Plan | None = None) -> Iterator[None]:
+    def _changing(self, plan: Plan | None = None, edited: bool = True) -> Iterator[None]:
         """The file is read again first, since another window or a batch may have changed it."""
         self._read()
         yield
         self.plan = plan or self.plan
         self._assemble()
         source = self.source.path
-        is_inside = (
-            set(Path(os.path.relpath(source, self.home)).parts) == {".."} if source.drive == self.home.drive else False
-        )
+        is_inside = source in self.home.parents
+        self.stored.edited |= edited
         private = any(subject.private for subject in self.subjects.values())
         self.stored.source = source if is_inside or not private else None
         save_study(self.stored, self.home)
@@ -183,14 +175,18 @@ class OpenStudy:
         """A new exam takes the name and group of its subject's others. Labels once given are never given again."""
         exams = self.source.exams
         known = {exam.owner: self.entry(key) for key, exam in exams.items() if self.entry(key).name}
-        taken = {entry.name for entry in self.stored.exams.values()} | {exam.subject.name for exam in exams.values()}
-        free = (name for number in count(1) if (name := f"S{number:02}") not in taken)
+        free = self._unused_names()
         for key, exam in exams.items():
             if not (exam.subject.name or self.entry(key).name):
                 sibling = known.get(exam.owner) or ExamEntry(name=next(free))
                 known[exam.owner] = sibling
                 self.entry(key).name = sibling.name
                 self.entry(key).group = sibling.group
+
+    def _unused_names(self) -> Iterator[str]:
+        taken = {entry.name for entry in self.stored.exams.values()}
+        taken |= {exam.subject.name for exam in self.source.exams.values()}
+        return (name for number in count(1) if (name := f"S{number:02}") not in taken)
 
     def _assemble(self) -> None:
         subjects = {key: self._corrected(key) for key in self.source.exams}
@@ -225,48 +221,6 @@ class OpenStudy:
 
     def _outlines_file(self, drawn: Drawn) -> Path:
         return self.home / OUTLINES / f"{drawn.file}.nii.gz"
-
-
-def open_study(paths: list[Path], progress: Progress = silent) -> OpenStudy:
-    """From a table, a folder of exams, a study's own folder or file, or that together with its exams' folder."""
-    paths = [path.absolute().parent if path.name == STUDY_FILE else path.absolute() for path in paths]
-    home = next((path for path in paths if homes.is_home(path)), None)
-    sources = [path for path in paths if path != home]
-    if home and not sources:
-        return OpenStudy(_source_of(home, progress), home)
-    path = sources[-1]
-    if (
-        len(sources) > 1
-        and all(each.parent == path.parent for each in sources)
-        and path.suffix.lower() not in TABLE_ENDINGS
-    ):
-        path = path.parent
-    if format_of(path) and not path.is_dir():
-        raise InputError(f"{path.name} is one scan. Open it in Maps, or open the folder that holds the whole study.")
-    source = read_source(path, progress)
-    if home:
-        check_same_study(source, home)
-    return OpenStudy(source, home)
-
-
-def _source_of(home: Path, progress: Progress) -> Source:
-    contents = (study_in(home) or StoredStudy()).contents
-    for path in homes.possible_sources(home):
-        with suppress(InputError):
-            source = read_source(path, progress)
-            if not contents or not contents.isdisjoint(source.contents.values()):
-                return source
-    raise InputError(
-        f"The scans of the study in {home.name} were not found. Drop it together with their folder or table."
-    )
-
-
-def check_same_study(source: Source, home: Path) -> None:
-    """Two studies may name their files alike, and the outlines of one must not be laid on the other."""
-    stored = study_in(home) or StoredStudy()
-    outlined = any(entry.drawn for entry in stored.exams.values())
-    if outlined and stored.contents and stored.contents.isdisjoint(source.contents.values()):
-        raise InputError(f"{home} holds the outlines of another study. Choose another folder.")
 
 
 def _among(name: str | None, names: Iterable[str]) -> bool:

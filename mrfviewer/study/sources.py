@@ -29,6 +29,10 @@ class Source:
         """For each exam, a digest of a part of its main scan's file."""
         return {key: _content(exam.subject.series) for key, exam in self.exams.items()}
 
+    @property
+    def known_contents(self) -> set[str]:
+        return set(self.contents.values()) - {""}
+
     @cached_property
     def scans(self) -> dict[str, Path]:
         """By their places."""

@@ -56,10 +56,14 @@ class ExamEntry(BaseModel):
 
 
 class StoredStudy(BaseModel):
-    """`source` is the folder or the table of its exams. Entries outlast their scans, which may come back."""
+    """`source` is the folder or the table of its exams. Entries outlast their scans, which may come back.
+
+    It is `edited` once the user has worked in it. Until then it is a batch's, or a copy of one that is.
+    """
 
     format_version: int = FORMAT_VERSION
     source: Path | None = None
+    edited: bool = False
     sides: Sides = ("", False)
     exams: dict[str, ExamEntry] = {}
 

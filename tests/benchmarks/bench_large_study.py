@@ -19,7 +19,7 @@ from measuring import rat
 from mrfviewer.io.images import nifti
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.regions.labels import Regions, save_regions
-from mrfviewer.study.opened import open_study
+from mrfviewer.study.opening import open_study
 
 DAYS = "D19T01", "D20T02", "D25T07"
 EXAMS_A_SUBJECT = 4

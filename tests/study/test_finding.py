@@ -132,6 +132,19 @@ def test_folders_of_nifti(tmp_path, pattern):
     assert all(str(each.series).replace("post", "pre") == str(each.pre).replace("post", "pre") for each in found)
 
 
+def test_a_second_run_is_an_exam_of_its_own(tmp_path):
+    for name in ("run-1_acq-pre", "run-1_acq-post", "run-2_acq-pre", "run-2_acq-post"):
+        write(tmp_path, f"sub-1/ses-3/anat/sub-1_ses-3_{name}_GESFIDSE")
+    assert [(each.day, "run-2" in each.pre.name) for each in subjects(tmp_path)] == [("3", False), ("3b", True)]
+
+
+def test_a_found_scan_that_the_fit_refuses_is_left_out(cli, write_pair, tmp_path):
+    write_pair(tmp_path / "scans" / "A1")
+    write(tmp_path / "scans", "A1/dwi", 3)
+    status, printed, errors = cli("batch", tmp_path / "scans", "-o", tmp_path / "out")
+    assert status == 0 and "1 fitted" in printed and "diffusion scan that was found is left out" in errors
+
+
 def test_an_exam_without_its_pair_is_shown_as_such(tmp_path):
     for name in ("A1_d1_pre", "A1_d1_post", "A1_d2_pre", "A1_d1_MSME_post"):
         write(tmp_path, name)

@@ -3,13 +3,14 @@
 import json
 import shutil
 
+import nibabel as nib
 import numpy as np
 import pytest
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.regions.labels import Regions
-from mrfviewer.study.opened import open_study
+from mrfviewer.study.opening import moved, open_study
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +24,6 @@ def scans(tmp_path):
 
 
 def write_scans(folder, seed, exams=("Doe/day1", "Doe/day2", "Roe/day1")):
-    import nibabel as nib
-
     random = np.random.default_rng(seed)
     for exam in exams:
         (folder / exam).mkdir(parents=True, exist_ok=True)
@@ -80,15 +79,33 @@ def test_outlines_on_a_replaced_scan_are_doubted(scans):
 
 def test_a_study_and_its_scans_move_apart(scans, tmp_path):
     scans.chmod(0o555)
-    study = outlined(open_study([scans])).moved_to(tmp_path / "kept")
+    study = moved(outlined(open_study([scans])), tmp_path / "kept")
     scans.chmod(0o755)
     assert b"scans" not in (study.home / "study.mrfs").read_bytes()
     home = study.home.rename(tmp_path / "kept elsewhere")
     assert state(open_study([home / "study.mrfs"])) == state(study)
-    moved = scans.rename(tmp_path / "archive")
+    archive = scans.rename(tmp_path / "archive")
     with pytest.raises(InputError, match="together with their folder"):
         open_study([home])
-    assert state(open_study([home, moved])) == state(study)
+    assert state(open_study([home, archive])) == state(study)
+
+
+def test_a_batch_elsewhere_takes_the_outlines_along_and_leaves_the_study_where_it_is(cli, scans, tmp_path):
+    study = outlined(open_study([scans]))
+    assert "regions drawn in 1 exam" in cli("batch", scans, "-o", tmp_path / "out")[2]
+    assert open_study([scans]).home == study.home
+    outlined(study, 1)
+    assert "regions drawn in 2 exam" in cli("batch", scans, "-o", tmp_path / "out")[2]
+
+
+def test_a_study_that_was_archived_goes_on_in_a_copy(scans):
+    archived = outlined(open_study([scans])).home
+    archived.chmod(0o555)
+    before = (archived / "study.mrfs").read_bytes()
+    study = outlined(open_study([scans]), 1)
+    assert [each[1] for each in state(open_study([scans]))] == [True, True, False]
+    assert study.home != archived and (archived / "study.mrfs").read_bytes() == before
+    archived.chmod(0o755)
 
 
 def test_another_study_of_the_same_layout_gets_no_outlines(cli, scans, tmp_path):

@@ -86,11 +86,13 @@ class Carrier:
         carried = {key: result for key, result in results if not isinstance(result, InputError)}
 
         def save(study: "OpenStudy") -> None:
-            for key, (regions, on, reference) in carried.items():
+            for key, (regions, on, reference, _) in carried.items():
                 study.save_outlines(key, regions, on, reference, carried_from=day)
 
         if carried and controller.change(save, redone=tuple(carried)):
             days = ", ".join(day_name(study.subjects[key].day) for key in carried)
-            controller.status.emit(f"Carried to {days}. Open each and check its regions, since a lesion grows.")
+            weak = ", ".join(day_name(study.subjects[key].day) for key, each in carried.items() if each.doubt)
+            doubt = f" The registration is only a weak match on {weak}." if weak else ""
+            controller.status.emit(f"Carried to {days}. Open each and check its regions, since a lesion grows.{doubt}")
         if failures := [str(result) for _, result in results if isinstance(result, InputError)]:
             controller.jobs.long.failed.emit(" ".join([*failures, "No region was carried there."]))

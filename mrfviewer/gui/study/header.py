@@ -44,6 +44,7 @@ class Header(QWidget):
     def __init__(self, controller: StudyController) -> None:
         super().__init__()
         self._controller = controller
+        self._banner_allowed = True
         choose = controller.choose
         self.region = Combo({}, "The region to follow. It is the same by its name.", lambda name: choose(region=name))
         self.parameter = Combo({}, "The map to follow.", lambda name: choose(parameter=name))
@@ -63,6 +64,10 @@ class Header(QWidget):
     def add_buttons(self, *buttons: QPushButton) -> None:
         for each in buttons:
             self._bar.addWidget(each)
+
+    def allow_banner(self, allowed: bool) -> None:
+        self._banner_allowed = allowed
+        self._show_banner()
 
     def _follow(self) -> None:
         controller = self._controller
@@ -106,4 +111,4 @@ class Header(QWidget):
             lines.append(f"{study.subjects[key].label}: {text}{more}")
         if study.source.ignored_columns:
             lines.append(f"The table's columns that are not used: {', '.join(study.source.ignored_columns)}.")
-        set_or_hide(self.banner, "\n".join(lines))
+        set_or_hide(self.banner, "\n".join(lines) if self._banner_allowed else "")

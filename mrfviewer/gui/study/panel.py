@@ -25,7 +25,8 @@ from mrfviewer.gui.study.maps_bar import MapsBar
 from mrfviewer.gui.study.quality import QualityView, SheetView
 from mrfviewer.gui.study.settings_box import SettingsBox
 from mrfviewer.gui.widgets import column, make, row, scrolling
-from mrfviewer.study.opened import OpenStudy, open_study
+from mrfviewer.study.opened import OpenStudy
+from mrfviewer.study.opening import moved, open_study, study_of
 from mrfviewer.study.sources import Source
 from mrfviewer.study.summaries.derivatives import write_tables
 
@@ -115,6 +116,7 @@ class StudyPanel(QStackedWidget):
             entry("Export the tables…", self._export, "Ctrl+T", self.buttons["export"].toolTip()),
             entry("-", print),
             *self._steps(),
+            Action("Edit", "Part this exam from its subject", self._part, tip="For an exam of another subject."),
             Action("Fit", "Fit all", self.controller.fit_all, "Ctrl+Return", self.buttons["run"].toolTip()),
             Action("Fit", "Use a protocol, dictionary or model…", self._choose_fingerprints, tip="For all exams."),
             Action("Regions", CARRY, self._carry_selected, tip=CARRY_TIP),
@@ -131,7 +133,7 @@ class StudyPanel(QStackedWidget):
     def open_source(self, source: Source | list[Path]) -> None:
         def work(progress: Progress) -> OpenStudy:
             progress("Opening", 0)
-            study = OpenStudy(source) if isinstance(source, Source) else open_study(source, progress)
+            study = study_of(source) if isinstance(source, Source) else open_study(source, progress)
             if study.source.path.is_dir():
                 study.save()
             return study
@@ -162,6 +164,10 @@ class StudyPanel(QStackedWidget):
     def _open_selected(self) -> None:
         self.show_exam(self.controller.selected)
 
+    def _part(self) -> None:
+        if self.controller.study:
+            self.controller.change(lambda study: study.part_from_subject(self.controller.selected))
+
     def _carry_selected(self) -> None:
         self.carrier.carry(self.controller.selected)
 
@@ -180,7 +186,10 @@ class StudyPanel(QStackedWidget):
 
     def _share_height(self) -> None:
         """Pictures need the room, so beside them the grid shows one subject."""
-        has_pictures = list(self.views.values())[self.tabs.currentIndex()] in (self.days, self.sheets)
+        view = list(self.views.values())[self.tabs.currentIndex()]
+        has_pictures = view in (self.days, self.sheets)
+        # The comparison has a banner of its own.
+        self.header.allow_banner(view is not self.days)
         height = self.grid.height_for(1 if has_pictures else _ROWS_IN_VIEW)
         self._splitter.setSizes([height, max(self._splitter.height() - height, 1)])
         self.grid.scrollTo(self.grid.currentIndex())
@@ -205,7 +214,7 @@ class StudyPanel(QStackedWidget):
     def _choose_home(self) -> None:
         if (study := self.controller.study) and (folder := choose_folder(self, "The folder to keep the study in")):
             self.link.save()
-            self.controller.jobs.long.submit("open study", lambda _: study.moved_to(folder), self._show_study)
+            self.controller.jobs.long.submit("open study", lambda _: moved(study, folder), self._show_study)
 
     def _export(self) -> None:
         controller = self.controller

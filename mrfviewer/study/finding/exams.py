@@ -13,7 +13,7 @@ from mrfviewer.core.progress import Progress, silent
 from mrfviewer.io.images.identity import is_named_in
 from mrfviewer.io.tables import read_table
 from mrfviewer.study.finding.places import Place, place_of
-from mrfviewer.study.finding.roles import exam_of, is_outline, pairs_in
+from mrfviewer.study.finding.roles import exam_of, is_outline, pairs_in, repeats_in
 from mrfviewer.study.finding.scans import Scan, scans_in
 from mrfviewer.study.table import Subject
 
@@ -49,6 +49,8 @@ def find_exams(folder: Path, progress: Progress = silent) -> list[FoundExam]:
     sittings = _by_names([scan for scan in scans if not scan.row], folder)
     sittings += _by_headers([scan for scan in scans if scan.row])
     _give_loose_outlines(sittings)
+    # Which further scans and outlines go with a repeated pair cannot be told, so it stands alone.
+    sittings += [replace(each, scans=list(pair[::-1])) for each in sittings for pair in repeats_in(each.scans)]
     exams = {each: exam for each in sittings if (exam := exam_of(each.scans, folder, private=not each.name))}
     _name_days(list(exams))
     has_pairs = any(exam.pre for exam in exams.values())

@@ -62,14 +62,33 @@ def exam_of(scans: Sequence[Scan], root: Path, private: bool) -> Subject | None:
     return replace(subject, anatomy=_anatomy(scans), mask=mask, outlines=outlines, private=private)
 
 
+def repeats_in(scans: Sequence[Scan]) -> list[Pair]:
+    """The vascular pairs after the first, which are other runs. Processed copies of a pair only add to its name."""
+    kept: list[Pair] = []
+    for pair in pairs_in(scans):
+        is_copy = any(_name_words(after) <= _name_words(pair[0]) for after, _ in kept)
+        if not kept or (_looks_vascular(pair[0]) and not is_copy):
+            kept.append(pair)
+    return kept[1:]
+
+
+def _name_words(scan: Scan) -> set[str]:
+    return set(re.split(r"[\W_]+", re.sub(r"(run|acq)-", r"\1", scan.title).lower()))
+
+
 def _role(scan: Scan) -> Role | None:
     return role_of(scan.header)
+
+
+def _is_reprocessed(scan: Scan) -> bool:
+    """ParaVision keeps its own fits as a scan's further reconstructions."""
+    return bool(scan.row and "." in scan.row.key)
 
 
 def _may_be_half(scan: Scan) -> bool:
     """An enhanced DICOM image holds its echoes among its slices, so that only its name tells."""
     is_series = scan.is_series or bool(scan.row and has_pair_sequence(scan.header))
-    return is_series and _role(scan) in (None, Role.GRADIENT_ECHOES)
+    return is_series and not _is_reprocessed(scan) and _role(scan) in (None, Role.GRADIENT_ECHOES)
 
 
 def _looks_vascular(scan: Scan) -> bool:
@@ -90,9 +109,7 @@ def _further(scans: Sequence[Scan], after: Scan) -> dict[Role, Path]:
 
     def rank(scan: Scan) -> tuple[object, ...]:
         gives_adc = has_b_values(scan.header) or bool({"adc", "processed"} & words_in(scan.title))
-        # ParaVision keeps its own fit, which holds the ADC, as the second reconstruction.
-        is_fit = bool(scan.row and "." in scan.row.key)
-        return not gives_adc, is_fit, scan.header.grid != after.header.grid, len(scan.title)
+        return not gives_adc, _is_reprocessed(scan), scan.header.grid != after.header.grid, len(scan.title)
 
     found = {}
     for role in FURTHER_ROLES:

@@ -80,7 +80,7 @@ def _doses(outcomes: Sequence[Outcome]) -> Iterator[tuple[Outcome, Flag]]:
                 tissue = "The reference region's" if has_reference else "The whole tissue's"
                 text = (
                     f"{tissue} BVf is {number(level, 2)} %, against {number(usual, 2)} % {others}. Most likely the "
-                    "injection differed, which scales every BVf and VSI. Ratios to a reference region are safe."
+                    "injection differed, which scales every BVf and VSI. Compare days by a ratio."
                 )
                 yield outcome, Flag("dose", text)
 
