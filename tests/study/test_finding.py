@@ -119,6 +119,7 @@ def test_a_bids_dataset(tmp_path, halves):
         "F98/{s}/{d}/{h}",
         "day{d}/{s}_gesfidse_{h}",
         "{h}_{s}_D{d}",
+        "{s}/d{d}/9_myseq_{h}",
         "{s}/J{d}/{h}/scan",
     ],
 )

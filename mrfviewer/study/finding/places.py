@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from mrfviewer.io.images.formats import stem
+from mrfviewer.io.images.names import without_echo
 
 # Folders that sort files by their kind, and say nothing of the subject.
 _CONTAINER = re.compile(
@@ -60,7 +61,11 @@ def place_of(file: PurePath, from_mp3: bool = False) -> Place:
     if len(parts) > 2 and file.parent.name in _MP3_FOLDERS and not any(map(_DAY.fullmatch, parts[1:])):
         return Place((parts[0],), parts[1], tuple(parts[2:]))
     folders = [word for name in file.parent.parts if not _CONTAINER.fullmatch(name) for word in _split(name)[0]]
-    own, rest = _split(stem(file.name))
+    own, rest = _split(stem(without_echo(file.name)))
+    if any(map(_is_day, folders)) and any(map(_is_subject, folders)) and not any(map(_is_subject, own)):
+        # The folders name the exam, so the file's name is all about the scan, as 9_myseq_pre is.
+        rest = [*own, *rest]
+        own = []
     words = list(dict.fromkeys([*folders, *own]))
     day = next((word for pattern in (_DAY, _VISIT, _DATE) for word in reversed(words) if pattern.fullmatch(word)), "")
     if not day and from_mp3 and len(own) > 1:
@@ -77,13 +82,20 @@ def place_of(file: PurePath, from_mp3: bool = False) -> Place:
     return Place(subject_words, number["number"] if number else day, tuple(rest))
 
 
+def _is_day(word: str) -> bool:
+    return any(pattern.fullmatch(word) for pattern in (_DAY, _VISIT, _DATE))
+
+
+def _is_subject(word: str) -> bool:
+    return bool(_CODE.fullmatch(word)) and not (_is_day(word) or word.isdecimal() or _SCAN_WORD.fullmatch(word))
+
+
 def _split(name: str) -> tuple[list[str], list[str]]:
     """A name's words up to the first that tells of the scan, and from there on."""
     words = _WORD.findall(_NUMBERED.sub(r"\1", name))
     end = next((index for index, word in enumerate(words) if _SCAN_WORD.fullmatch(word)), len(words))
     # A name that starts with the scan, as post_A02_d19 does, tells of the exam afterwards.
     if end == 0:
-        exam = [word for word in words if any(each.fullmatch(word) for each in (_DAY, _VISIT, _CODE))]
-        exam = [word for word in exam if not (_SCAN_WORD.fullmatch(word) or word.isdecimal())]
+        exam = [word for word in words if _is_subject(word) or _DAY.fullmatch(word) or _VISIT.fullmatch(word)]
         return exam, [word for word in words if word not in exam]
     return words[:end], words[end:]

@@ -43,7 +43,7 @@ def pairs_in(scans: Sequence[Scan]) -> list[Pair]:
         for shape in dict.fromkeys(scan.header.data.shape for scan in series):
             runs = [scan for scan in series if scan.header.data.shape == shape and _looks_vascular(scan)]
             if len(runs) == 2:
-                before, after = sorted(runs, key=lambda scan: ("_ce-" in scan.title, _moment(scan)))
+                before, after = sorted(runs, key=lambda scan: (_is_named_after_contrast(scan), _moment(scan)))
                 pairs.append((after, before))
     return sorted(pairs, key=lambda pair: (not _looks_vascular(pair[0]), bool(_role(pair[0])), len(pair[0].title)))
 
@@ -59,7 +59,8 @@ def exam_of(scans: Sequence[Scan], root: Path, private: bool) -> Subject | None:
     else:
         subject = single
     mask, outlines = _outlines([scan for scan in scans if is_outline(scan)], root, private)
-    return replace(subject, anatomy=_anatomy(scans), mask=mask, outlines=outlines, private=private)
+    anatomy = None if subject.series_key else _anatomy(scans)
+    return replace(subject, anatomy=anatomy, mask=mask, outlines=outlines, private=private)
 
 
 def repeats_in(scans: Sequence[Scan]) -> list[Pair]:
@@ -124,7 +125,13 @@ def _further(scans: Sequence[Scan], after: Scan) -> dict[Role, Path]:
 def _is_after_contrast(scan: Scan, after: Scan) -> bool:
     if all(_moment(scan)) and all(_moment(after)):
         return _moment(scan) > _moment(after)
-    return bool(_AFTER_CONTRAST & words_in(re.sub(r"ses-[^_]+", "", scan.title)))
+    return _is_named_after_contrast(scan)
+
+
+def _is_named_after_contrast(scan: Scan) -> bool:
+    """By a word, or by the contrast agent that BIDS names. A session's label may speak of a treatment instead."""
+    title = re.sub(r"ses-[^_]+|ce-(pre|none)[^_]*", "", scan.title)
+    return "_ce-" in title or bool(_AFTER_CONTRAST & words_in(title))
 
 
 def _single_series(scans: Sequence[Scan]) -> Subject | None:
