@@ -29,7 +29,7 @@ class Collector(QObject):
             # What imports create lives for good, so later passes need not visit it.
             self._modules = len(sys.modules)
             gc.freeze()
-        elif self._ticks % 20 == 0 and not (self._jobs.long.busy or self._jobs.study.busy):
+        elif self._ticks % 20 == 0 and not self._jobs.long.busy:
             gc.collect()
 
     def close(self) -> None:

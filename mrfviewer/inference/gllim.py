@@ -1,6 +1,7 @@
 """Gaussian locally linear mapping: train on a dictionary, then invert signals to posteriors."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import get_args
@@ -79,7 +80,8 @@ class Gllim(Trained):
 
     @cached_property
     def _inverter(self) -> Inverter:
-        return Inverter(self)
+        # A reference back to this very object would keep each exam's model in memory until the next full collection.
+        return Inverter(copy(self))
 
     def invert(
         self, observed: ArrayLike, noise: ArrayLike = 0.0, levels: Sequence[float] = (), progress: Progress = silent

@@ -2,11 +2,13 @@
 
 import csv
 import errno
+import gc
 import os
 import signal
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
 from threading import Event
 
 import numpy as np
@@ -14,6 +16,7 @@ import pytest
 
 from mrfviewer.core.errors import Cancelled, InputError
 from mrfviewer.core.volume import Volume
+from mrfviewer.inference.gllim import Gllim
 from mrfviewer.io.dictionaries.files import save_dictionary
 from mrfviewer.io.images import nifti
 from mrfviewer.io.protocols.toml import load_protocol, save_protocol
@@ -144,6 +147,20 @@ def test_scans_are_not_kept_in_memory(tmp_path, monkeypatch):
     held = [(tracemalloc.get_traced_memory()[0], each) for each in batch(subjects, Plan(tmp_path / "out", PROTOCOL))]
     tracemalloc.stop()
     assert held[-1][0] - held[2][0] < held[-1][1].input_bytes
+
+
+def test_a_finished_exams_model_is_freed_at_once(write_pair, tmp_path):
+    write_pair(tmp_path)
+    (tmp_path / "study.csv").write_text(
+        "subject,series,pre\n" + "".join(f"{n},post.nii.gz,pre.nii.gz\n" for n in "ABC")
+    )
+    gc.disable()
+    try:
+        outcomes = batch(read_study(tmp_path / "study.csv").subjects, Plan(tmp_path / "out"))
+        held = [sum(type(each) is Gllim for each in gc.get_objects()) for _ in chain(outcomes, ["the end"])]
+    finally:
+        gc.enable()
+    assert held[-1] <= held[0]
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_table(tmp_path):

@@ -176,9 +176,13 @@ class CourseView(QWidget):
         controller.results_changed.connect(self._follow)
         controller.selection_changed.connect(self._follow)
 
+    def showEvent(self, event: object) -> None:
+        self._follow()
+
     def _follow(self) -> None:
         controller = self._controller
-        assert controller.study
+        if not (self.isVisible() and controller.study):
+            return
         quantity = controller.quantity
         subjects = controller.study.included.values()
         days = days_in_order(each.day for each in subjects)

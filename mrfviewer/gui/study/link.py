@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from PyQt6.QtCore import QObject, pyqtSignal
+from PyQt6.QtWidgets import QApplication
 
 from mrfviewer.gui.maps.panel import MapsPanel
 from mrfviewer.gui.study.controller import StudyController
@@ -29,8 +31,9 @@ class MapsLink(QObject):
         self._saved: ExamWork | None = None
         # What the study said of the exam when Maps last agreed with it.
         self._agreed: object = None
+        self._source: Path | None = None
         self._saving = False
-        self._timer = one_shot(self, self.save)
+        self._timer = one_shot(self, self._save_between_strokes)
         for signal in (maps.controller.worked, maps.controller.view_changed, maps.controller.maps_changed):
             signal.connect(self._save_soon)
         maps.controller.maps_changed.connect(self._name_maps)
@@ -62,6 +65,7 @@ class MapsLink(QObject):
                 self._editor = maps.opened.editor
                 self._saved = work_in(maps.opened)
                 self._agreed = state
+                self._source = study.source.path
                 self.changed.emit()
                 then()
                 self._follow_study()
@@ -90,6 +94,12 @@ class MapsLink(QObject):
         if work.is_all_of(opened) and self._maps.files.unsaved and not self._maps.files.path:
             self._maps.files.mark_saved()
 
+    def _save_between_strokes(self) -> None:
+        if QApplication.mouseButtons().value:
+            self._save_soon()
+        else:
+            self.save()
+
     def _save_soon(self) -> None:
         if self.key and not self._timer.isActive():
             self._timer.start(_SAVE_MS)
@@ -101,7 +111,7 @@ class MapsLink(QObject):
         if not subject:
             return None
         drawn = study.entry(key).drawn
-        return id(study), subject, study.plan.settings, study.plan.reference_for(subject), drawn and drawn.revision
+        return study.home, subject, study.plan.settings, study.plan.reference_for(subject), drawn and drawn.revision
 
     def _follow_study(self) -> None:
         """Maps must not go on with outlines or settings that the study has replaced, and then save them back."""
@@ -110,7 +120,7 @@ class MapsLink(QObject):
         key = self.key
         self._unlink()
         study = self._controller.study
-        if study and isinstance(self._agreed, tuple) and self._agreed[0] == id(study):
+        if study and study.source.path == self._source and key in study.subjects:
             self.open(key)
 
     def _notice_other_case(self) -> None:

@@ -14,9 +14,16 @@ from mrfviewer.sequences.setting_names import DOSE_SETTINGS, SETTING_NAMES
 from mrfviewer.study.opened import OpenStudy
 from mrfviewer.study.summaries.over_time import WHOLE
 
-SIDES_TIP = "Which way the subject lay, where the files do not say so rightly. It changes the labels, not the figures."
+SIDES_TIP = "Which side is which. A prone quadruped is often filed as a prone or a supine human. No figure changes."
 REFERENCE_TIP = "The healthy region that the others are compared with. Mirroring a region in Maps sets it."
-SHORT_SIDES = {sides: text.replace("Sides as the file says: ", "As filed, ") for sides, text in SIDES.items()}
+SHORT_SIDES = SIDES | {
+    ("", False): "As filed: human",
+    ("", True): "As filed: quadruped",
+    ("RIA", True): "Quadruped, filed prone",
+    ("LSA", True): "Quadruped, filed supine",
+    ("LAS", False): "Left and right swapped",
+    ("RAS", False): "The file's axes are right",
+}
 
 
 class SettingsBox(QWidget):
