@@ -33,7 +33,9 @@ class Regions:
 
     def label_of(self, name: str) -> int | None:
         """Of the region with this name, in any letter case, or with this number."""
-        return next((label for label, own in self.names.items() if name.lower() in (own.lower(), str(label))), None)
+        if not (words := name.lower().split()):
+            return None
+        return next((label for label, own in self.names.items() if words in (own.lower().split(), [str(label)])), None)
 
     def carried(self, source: Volume, onto: Volume) -> "Regions":
         """From the grid of `source` to that of `onto`."""

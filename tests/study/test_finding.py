@@ -42,7 +42,7 @@ def write_series(folder, number, description, patient, date, echoes=8):
         image.update({"EchoTime": 3.3 * echo, "EchoNumbers": echo, "ImageType": ["ORIGINAL", "PRIMARY", "M"]})
         image.update({"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "ImagePositionPatient": [0, 0, 0]})
         image.update({"PixelSpacing": [1, 1], "SliceThickness": 2, "RepetitionTime": 4000, "FlipAngle": 90})
-        image.set_pixel_data(np.full((8, 8), 900 // echo, np.uint16), "MONOCHROME2", 16)
+        image.set_pixel_data(np.full((8, 8), round(900 * np.exp(-echo / 12)), np.uint16), "MONOCHROME2", 16)
         image.save_as(folder / f"{patient}_{date}_{number}_{echo}.dcm", enforce_file_format=True)
 
 
