@@ -74,5 +74,5 @@ def optimise(
         *_, best = optimisation.optimise(chosen, snr, names, limits, progress)
     save_protocol(best.protocol, output)
     print(in_words(best.before, snr))
-    print("No better protocol was found." if best.protocol is chosen else "\n".join(best.lines()))
+    print("\n".join(best.lines()))
     print(f"Wrote {output}.")

@@ -81,3 +81,8 @@ def test_refusals():
         next(optimise(FISP, wanted=["BVf"]))
     with pytest.raises(InputError, match="largest_flip_deg"):
         Limits(largest_flip_deg=-5)
+
+
+def test_a_limit_holds_even_where_it_costs_precision():
+    *_, found = optimise(FISP.changed(flip_deg=FISP.flip_deg[::3]), limits=Limits(largest_flip_deg=10))
+    assert max(found.protocol.flip_deg) <= 10 and found.after[1].rms > found.before[1].rms

@@ -85,17 +85,22 @@ class PrecisionPage(QWidget):
             return
 
         def work(progress: Progress) -> Iterator[Improvement]:
-            yield from optimise(protocol, snr, wanted, limits, progress)
+            for found in optimise(protocol, snr, wanted, limits, progress):
+                if found.protocol is not protocol:
+                    yield found
+            yield found
+
+        def arrived(found: Improvement) -> None:
+            self._show(found)
+            self.gains.setText("\n\n".join(found.lines()))
 
         def ended(problem: str | None) -> None:
             set_or_hide(self.problem, problem or "")
             if self.better:
                 self.optimised.emit(self.better)
-            elif not problem:
-                self.gains.setText("No better protocol was found.")
 
         self._forget_better()
-        self._jobs.long.submit("protocol", work, lambda found: self._show(protocol, found), ended)
+        self._jobs.long.submit("protocol", work, arrived, ended)
 
     def _forecast(self) -> None:
         assert self._shown
@@ -110,7 +115,7 @@ class PrecisionPage(QWidget):
             if not any(box.isChecked() for box in self.wanted.values()):
                 for name in usually_wanted(found):
                     self.wanted[name].setChecked(True)
-            self._show(protocol, Improvement(protocol, protocol, found, found))
+            self._show(Improvement(protocol, protocol, found, found))
 
         def ended(problem: str | None) -> None:
             if problem:
@@ -128,13 +133,12 @@ class PrecisionPage(QWidget):
         self.gains.clear()
         self.problem.hide()
 
-    def _show(self, protocol: Protocol, found: Improvement) -> None:
+    def _show(self, found: Improvement) -> None:
         assert self._shown
-        self.better = found.protocol if found.protocol is not protocol else None
+        self.better = found.protocol if found.protocol is not found.first else None
         self.save.setEnabled(bool(self.better))
         self.answer.setText(in_words(found.before, self._shown[1]))
-        self.gains.setText("\n\n".join(found.lines()) if self.better else "")
-        self.schedule.show_protocols(protocol, self.better)
+        self.schedule.show_protocols(found.first, self.better)
         while len(self._plots) < len(found.before):
             self._plots.append(PrecisionPlot())
             self._plot_row.addWidget(self._plots[-1])

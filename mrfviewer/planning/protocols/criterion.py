@@ -13,6 +13,7 @@ from mrfviewer.sequences.protocol import Protocol
 
 # Of the smooth maximum that picks the least gain.
 _SHARPNESS = 20.0
+_PENALTY = 10.0
 
 
 class Score(NamedTuple):
@@ -20,6 +21,14 @@ class Score(NamedTuple):
 
     loss: float
     changes: np.ndarray
+
+    def merit(self, margin: float = 0) -> float:
+        """The loss, with a heavy penalty for each change that does not stay below zero by the `margin`."""
+        return self.loss + _PENALTY * float((self.changes + margin).clip(0).sum())
+
+    @property
+    def is_better(self) -> bool:
+        return self.loss < 0 and bool(self.changes.max() <= 0)
 
 
 @dataclass(frozen=True, eq=False)

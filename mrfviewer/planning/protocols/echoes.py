@@ -17,7 +17,7 @@ _DOSE_STEP = 2**-0.5
 _MOST_DOSE_STEPS = 6
 # The closed form, and the check of a pair, need this many echoes before the refocusing pulse.
 _LEAST_BEFORE = 3
-_USUAL_CANDIDATES = 7
+_USUAL_CANDIDATES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +54,12 @@ class EchoTrains:
 
 
 def better_echoes(trains: EchoTrains, criterion: Criterion, progress: Progress) -> Iterator[Protocol]:
-    """Ever better ones, by steps in either setting until none helps. None makes a wanted parameter worse."""
+    """Ever better ones, by steps in either setting. None makes a wanted parameter worse, unless the dose forces it."""
+    must_change = trains.protocol.contrast_ppm > (trains.largest_ppm or np.inf)
 
     @cache
-    def loss(before: int, dose_steps: int) -> float:
-        done = loss.cache_info().currsize
+    def merit(before: int, dose_steps: int) -> float:
+        done = merit.cache_info().currsize
 
         def of_candidate(_: str, fraction: float) -> None:
             progress("Trying echoes and doses", (done + fraction) / max(_USUAL_CANDIDATES, done + 2))
@@ -66,15 +67,13 @@ def better_echoes(trains: EchoTrains, criterion: Criterion, progress: Progress) 
         if not trains.allows(before, dose_steps):
             return np.inf
         score = criterion.score(trains.protocol_at(before, dose_steps), of_candidate)
-        return score.loss if score.changes.max() <= 0 else np.inf
+        return score.merit() if score.is_better or must_change else np.inf
 
     stride = max(trains.protocol.sample_count // 16, 1)
-    best = trains.protocol.free_decay_count, 0
-    least_loss = min(loss(*best), 0)
-    if least_loss < 0:
+    best = max(trains.protocol.free_decay_count, _LEAST_BEFORE), 0
+    if merit(*best) < np.inf:
         yield trains.protocol_at(*best)
     for move in (-stride, 0), (stride, 0), (0, 1):
-        while loss(*(candidate := (best[0] + move[0], best[1] + move[1]))) < least_loss:
+        while merit(*(candidate := (best[0] + move[0], best[1] + move[1]))) < merit(*best):
             best = candidate
-            least_loss = loss(*best)
             yield trains.protocol_at(*best)

@@ -9,7 +9,7 @@ from scipy.interpolate import BSpline
 from scipy.optimize import LinearConstraint, minimize
 
 from mrfviewer.core.progress import Progress
-from mrfviewer.planning.protocols.criterion import Criterion
+from mrfviewer.planning.protocols.criterion import Criterion, Score
 from mrfviewer.sequences.protocol import Protocol
 from mrfviewer.sequences.trains import Train
 
@@ -25,7 +25,6 @@ _FIRST_ROUNDS = 5
 _LAST_ROUNDS = 25
 # Each parameter is asked to gain this much, so that on other tissues than those tried it still does not lose.
 _MARGIN = 0.01
-_PENALTY = 10.0
 # SLSQP's first step is the gradient itself, which this makes a useful length.
 _SCALE = 5.0
 
@@ -70,6 +69,12 @@ class FlipSpline:
         step_deg = self.largest_step_deg or max(float(own), _LEAST_STEP_DEG)
         return step_deg * (len(self._given) - 1) / (self.size - 2) / self._peak_deg
 
+    @property
+    def allows_own_train(self) -> bool:
+        flips = np.abs(self._given[self._is_free])
+        steps = np.abs(np.diff(flips))
+        return flips.max(initial=0) <= self._peak_deg and steps.max(initial=0) <= (self.largest_step_deg or np.inf)
+
     def starts(self) -> list[np.ndarray]:
         """The train as it is, and some plain shapes, since the criterion has many minima."""
         free = self._is_free
@@ -92,7 +97,7 @@ class FlipSpline:
 
 
 def better_trains(spline: FlipSpline, criterion: Criterion, progress: Progress) -> Iterator[Protocol]:
-    """Ever better ones, a few rounds apart. None makes a wanted parameter worse."""
+    """Ever better ones, a few rounds apart. None makes a wanted parameter worse, unless the limits force it."""
     differences = LinearConstraint(
         np.diff(np.eye(spline.size), axis=0), -spline.largest_difference, spline.largest_difference
     )
@@ -101,10 +106,13 @@ def better_trains(spline: FlipSpline, criterion: Criterion, progress: Progress) 
     done = 0
 
     @lru_cache(4 * spline.size)
+    def score(*coefficients: float) -> Score:
+        progress("Optimising the train", min(done / total, 1))
+        return criterion.score(spline.protocol_at(np.array(coefficients)))
+
     def scores(*coefficients: float) -> np.ndarray:
         """The loss, and then each change with its margin."""
-        progress("Optimising the train", min(done / total, 1))
-        loss, changes = criterion.score(spline.protocol_at(np.array(coefficients)))
+        loss, changes = score(*coefficients)
         return np.r_[loss, changes + _MARGIN]
 
     def slopes(coefficients: np.ndarray) -> np.ndarray:
@@ -112,8 +120,7 @@ def better_trains(spline: FlipSpline, criterion: Criterion, progress: Progress) 
         return (scores(*coefficients) - np.array([scores(*each) for each in nudged])).T / _NUDGE
 
     def merit(coefficients: np.ndarray) -> float:
-        found = scores(*coefficients)
-        return found[0] + _PENALTY * found[1:].clip(0).sum()
+        return score(*coefficients).merit(_MARGIN)
 
     def improved(coefficients: np.ndarray, rounds: int) -> np.ndarray:
         nonlocal done
@@ -130,12 +137,11 @@ def better_trains(spline: FlipSpline, criterion: Criterion, progress: Progress) 
         done += rounds
         return min(coefficients, found.x.clip(*spline.bounds), key=merit)
 
-    least_loss = 0.0
+    least = np.inf
     tried: list[np.ndarray] = []
     for start in [*starts, *[None] * (_LAST_ROUNDS // _FIRST_ROUNDS)]:
         coefficients = improved(min(tried, key=merit) if start is None else start, _FIRST_ROUNDS)
         tried.append(coefficients)
-        loss, *changes = scores(*coefficients)
-        if loss < least_loss and max(changes) <= _MARGIN:
-            least_loss = loss
+        if merit(coefficients) < least and (score(*coefficients).is_better or not spline.allows_own_train):
+            least = merit(coefficients)
             yield spline.protocol.changed(flip_deg=np.round(spline.protocol_at(coefficients).flip_deg, 2).tolist())
