@@ -26,9 +26,7 @@ def errors(protocol):
 def report(label, first, better):
     ratios = (errors(better) / errors(first))[:2]
     names = list(first.priors)[:2]
-    print(
-        f"{label}: RMSE × {dict(zip(names, ratios.round(2).tolist(), strict=True))}, together {ratios.prod() ** 0.5:.2f}"
-    )
+    print(f"{label}: RMSE × {dict(zip(names, ratios.round(2).tolist(), strict=True))}; both {ratios.prod() ** 0.5:.2f}")
 
 
 def best(protocol, **settings):
@@ -85,7 +83,7 @@ def speed():
             level = 1.02 * max(min(each for _, each in run) for run in (ours, theirs))
             mine, peer = (next(seconds for seconds, each in run if each <= level) for run in (ours, theirs))
             print(
-                f"To a gain of {level:.2f}: {mine:.2f} s; torchsim on {tissues} tissues {peer:.1f} s, {peer / mine:.0f}×"
+                f"To a gain of {level:.2f}: {mine:.2f} s; torchsim, {tissues} tissues {peer:.1f} s, {peer / mine:.0f}×"
             )
 
 

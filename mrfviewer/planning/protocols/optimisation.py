@@ -48,9 +48,7 @@ class Improvement(NamedTuple):
     def lines(self) -> list[str]:
         """What changes, and what that costs."""
         if self.protocol is self.first:
-            return [
-                "No protocol within these limits is better for all the chosen parameters. Choose fewer, or raise a limit."
-            ]
+            return ["Nothing within these limits is better for all chosen parameters. Choose fewer, or raise a limit."]
         lines = [
             f"{symbol(old.parameter.name)}: {old.text()} becomes {new.text()}. Over the whole range, its error is "
             f"{new.rms / old.rms:.2f} of what it was."
