@@ -1,6 +1,6 @@
 """What a mask does to the maps: undersample a scan, reconstruct it, and fit it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -87,11 +87,11 @@ def maps_under(scan: FullScan, name: str, lines: np.ndarray, progress: Progress 
 def compare_masks(
     scan: FullScan,
     acceleration: float,
-    own: np.ndarray | None = None,
+    own: Mapping[str, np.ndarray] | None = None,
     training: FullScan | None = None,
     progress: Progress = silent,
 ) -> Iterator[MaskedMaps]:
-    """Each of `MASKS`, then the user's `own` lines. The design learns from `training`, or else from `scan`."""
+    """Each of `MASKS`, then the user's `own` lines by name. The design learns from `training`, or else `scan`."""
     budget = budget_for(scan, acceleration)
     training = training or scan
     if (training.frames, training.rows) != (scan.frames, scan.rows):
@@ -99,11 +99,11 @@ def compare_masks(
             f"{training.name} has {training.frames} frames of {training.rows} lines, "
             f"but {scan.name} has {scan.frames} of {scan.rows}."
         )
-    own = None if own is None else _for_each_frame(scan, OWN, own)
+    own = {name: _for_each_frame(scan, name, lines) for name, lines in (own or {}).items()}
     for name in MASKS:
         yield maps_under(scan, name, frame_masks(training, name, budget, progress), progress)
-    if own is not None:
-        yield maps_under(scan, OWN, own, progress)
+    for name, lines in own.items():
+        yield maps_under(scan, name, lines, progress)
 
 
 def map_error(maps: Maps, name: str, reference: np.ndarray) -> MapError:

@@ -11,7 +11,7 @@ from mrfviewer.workspace.demo import demo_scans, holds_raw_demo
 from mrfviewer.workspace.joining import FurtherAnswers
 from mrfviewer.workspace.opened import OpenWorkspace
 from mrfviewer.workspace.sorting import Answers, sort_files
-from mrfviewer.workspace.stored import SUFFIX, Workspace, load_workspace
+from mrfviewer.workspace.stored import SUFFIX, Workspace
 
 
 def open_files(
@@ -54,7 +54,7 @@ def open_and_fit(paths: list[Path], progress: Progress, maps: bool = True) -> Op
     """Everything that the window would do with these files, in one call. Without `maps`, fits are only prepared."""
     library = Library()
     if paths[0].suffix.lower() == SUFFIX:
-        opened = open_stored(load_workspace(paths[0]), library, progress)
+        opened = open_stored(Workspace.load(paths[0]), library, progress)
     else:
         opened = open_files(paths, Workspace(), library, Answers(further=FurtherAnswers(can_ask=False)))
     for exam in opened.exams:

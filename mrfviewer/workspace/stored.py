@@ -1,7 +1,5 @@
 """What is open and how it is looked at, and its file. Maps are not stored: fitting them again is quick."""
 
-import json
-import os
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from itertools import chain
@@ -9,23 +7,20 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt
 
-from mrfviewer.core.atomic import atomic
-from mrfviewer.core.errors import InputError, reading
-from mrfviewer.io.stored_paths import relative_to, resolved_from, with_paths
+from mrfviewer.core.errors import InputError
+from mrfviewer.io.stored_paths import with_paths
 from mrfviewer.mapping.exam import Exam
 from mrfviewer.mapping.request import ImageFile, Request
 from mrfviewer.regions.labels import MAX_REGIONS, Regions
 from mrfviewer.render.view import View
 from mrfviewer.results.loading import companions
 from mrfviewer.workspace.demo import demo_folder
+from mrfviewer.workspace.documents import Document
 
 FORMAT_VERSION = 2
 SUFFIX = ".mrfw"
-MAX_BYTES = 2**28
-# Stands for the demo's folder, which moves with each release.
-_DEMO = Path("$demo")
 
 
 class StoredRegions(BaseModel):
@@ -53,18 +48,20 @@ class StoredRegions(BaseModel):
         return Regions(labels.reshape(grid, order="F"), unnamed | self.names)
 
 
-class Workspace(BaseModel):
+class Workspace(Document):
     """The cursor, `pins` and `regions` lie on the grid of `reference`, one of the open images."""
 
+    noun = "workspace"
+    suffix = SUFFIX
     format_version: int = FORMAT_VERSION
-    requests: list[Request] = []
-    images: list[ImageFile] = []
-    maps: list[Path] = []
+    requests: list[Request] = Field(default_factory=list)
+    images: list[ImageFile] = Field(default_factory=list)
+    maps: list[Path] = Field(default_factory=list)
     reference: ImageFile | None = None
     view: View = Field(default_factory=View)
     regions: StoredRegions | None = None
     reference_region: int | None = None
-    pins: list[tuple[int, int, int]] = []
+    pins: list[tuple[int, int, int]] = Field(default_factory=list)
 
     @property
     def paths(self) -> list[Path]:
@@ -93,54 +90,15 @@ class Workspace(BaseModel):
             reference = ImageFile(path=found[reference.path][0])
         return self.model_copy(update={"maps": maps, "reference": reference})
 
-    def moved(self, change: Callable[[Path], Path]) -> Self:
-        return self.model_validate(with_paths(self.model_dump(), change))
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return super().load(path).with_whole_results()
 
-
-def save_workspace(workspace: Workspace, path: Path, relative: bool = True) -> None:
-    def stored(file: Path) -> str:
-        if file.parent == demo_folder():
-            return (_DEMO / file.name).as_posix()
-        return relative_to(path.parent, file) if relative else file.as_posix()
-
-    text = json.dumps(with_paths(workspace.model_dump(), stored))
-    with atomic(path) as target:
-        target.write_text(text + "\n", "utf-8")
-
-
-def load_workspace(path: Path) -> Workspace:
-    with reading(path, "a workspace"):
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path.name} is larger than a workspace may be ({MAX_BYTES >> 20} MB).")
-        stored = dict(json.loads(path.read_bytes()))
-        if stored.get("format_version", 0) > FORMAT_VERSION:
-            raise InputError(f"{path.name} was written by a newer mrfviewer; upgrade to open it.")
-        if stored.get("format_version", 1) == 1:
-            stored = _from_version_1(stored)
-        try:
-            workspace = Workspace.model_validate(stored)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-
-    def located(file: Path) -> Path:
-        return demo_folder() / file.name if file.parent == _DEMO else resolved_from(path.parent, file)
-
-    return workspace.moved(located).with_whole_results()
-
-
-def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """It named a request's scans `series` and `pre`."""
-    requests = [scan | {"exam": asdict(Exam.of(scan["series"], scan.get("pre")))} for scan in stored.get("scans", ())]
-    return stored | {"format_version": FORMAT_VERSION, "requests": requests}
-
-
-def relocated(workspace: Workspace, old: Path, new: Path) -> Workspace:
-    """The file `old` is now at `new`. Other missing files are sought where the same move would have taken them."""
-
-    def find(file: Path) -> Path:
-        moved_alike = Path(os.path.normpath(new.parent / os.path.relpath(file, old.parent)))
-        places = [new] if file == old else [file, moved_alike, new.parent / file.name]
-        return next((place for place in places if place.exists()), file)
-
-    return workspace.moved(find)
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Version 1 named a request's scans `series` and `pre`."""
+        if stored.get("format_version", 1) != 1:
+            return stored
+        scans = stored.get("scans", ())
+        requests = [scan | {"exam": asdict(Exam.of(scan["series"], scan.get("pre")))} for scan in scans]
+        return stored | {"format_version": FORMAT_VERSION, "requests": requests}

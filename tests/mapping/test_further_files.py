@@ -19,7 +19,7 @@ from mrfviewer.mapping.library import Library
 from mrfviewer.mapping.request import ImageFile, Request
 from mrfviewer.spatial.rigid import Motion, translation
 from mrfviewer.study.table import read_study
-from mrfviewer.workspace.stored import Workspace, load_workspace, save_workspace
+from mrfviewer.workspace.stored import Workspace
 
 SPIN, GRADIENT, DIFFUSION = Role.SPIN_ECHOES, Role.GRADIENT_ECHOES, Role.DIFFUSION
 TIMES = np.arange(1, 7) * 10.0
@@ -244,8 +244,8 @@ def test_commands_and_workspaces_keep_further_scans(requested, files, tmp_path):
     case = Library().case(request)
     assert np.array_equal(case.further[DIFFUSION].data, train().data[..., 1])
     assert requested(*shlex.split(fit_command(request))[1:]).exam == request.exam
-    save_workspace(Workspace(requests=[request]), tmp_path / "exam.mrfw")
-    assert load_workspace(tmp_path / "exam.mrfw").requests == [request]
+    Workspace(requests=[request]).save(tmp_path / "exam.mrfw")
+    assert Workspace.load(tmp_path / "exam.mrfw").requests == [request]
     assert str(tmp_path) not in json.dumps(json.loads((tmp_path / "exam.mrfw").read_text()))
 
 

@@ -5,11 +5,15 @@ import numpy as np
 import pytest
 
 from mrfviewer.core.errors import InputError
+from mrfviewer.core.volume import Volume
 from mrfviewer.io.images import nifti
+from mrfviewer.io.tables import read_table
+from mrfviewer.io.volumes import load_volume
 from mrfviewer.kspace.fourier import to_image
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.raw.stages import with_images
 from mrfviewer.phantom.demo import make_demo
+from mrfviewer.planning.acceleration import RegionError, Trial, answer, fastest, region_errors
 from mrfviewer.planning.full_scan import SIMULATED_NOTE, FullScan
 from mrfviewer.planning.mask_maps import compare_masks, map_error, maps_under
 
@@ -74,7 +78,7 @@ def test_unsampled_lines_do_not_reach_the_maps(demo):
 )
 def test_bad_masks_are_refused_before_any_work(pair, acceleration, own, message):
     with pytest.raises(InputError, match=message):
-        next(compare_masks(pair, acceleration, own))
+        next(compare_masks(pair, acceleration, None if own is None else {"Mine": own}))
 
 
 def test_the_command_writes_each_masks_maps(demo, cli, tmp_path):
@@ -89,3 +93,40 @@ def test_the_command_writes_each_masks_maps(demo, cli, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "out/your-mask/lines.npy"), own)
     sidecar = json.loads((tmp_path / "out/designed/demo_post_BVfmap.json").read_text())
     assert (sidecar["Acceleration"], sidecar["SimulatedKSpace"]) == (4, True)
+    assert " points, which is " in out
+
+
+def test_a_rerun_sweeps_regions_and_removes_only_its_own_old_files(cli, decay, tmp_path):
+    volume = load_volume(decay)
+    rows = volume.grid[0]
+    np.save(tmp_path / "own.npy", np.abs(np.arange(rows) - rows // 2) < 3)
+    nifti.write(tmp_path / "roi.nii", Volume(np.ones(volume.grid, np.uint8), volume.affine), {})
+    out = tmp_path / "out"
+    command = "mask-maps", decay, "--protocol", decay.with_name("Doe_Jane.toml"), "-o", out
+    status, _, err = cli(*command, "--mask", tmp_path / "own.npy")
+    assert status == 0, err
+    (out / "notes").mkdir()
+    np.save(out / "notes" / "lines.npy", [1])
+    status, printed, _ = cli(*command, "--regions", tmp_path / "roi.nii", "--sweep", 2, "--tolerance", 10)
+    assert status == 0
+    assert not (out / "your-mask").exists()
+    assert (out / "notes" / "lines.npy").exists()
+    assert "within 10 % (relative)" in printed
+    assert sorted(set(read_table(out / "acceleration.csv").numbers("acceleration"))) == [2, 4]
+
+
+def test_a_regions_errors_are_signed_and_relative(pair):
+    full = pair.maps["BVf"]
+    inside = np.isfinite(full)
+    level = np.median(full[inside])
+    noise = np.random.default_rng(0).normal(0, 0.03 * level, full.shape)
+    trials = [Trial("Noisy", 4, {"BVf": full + noise}), Trial("Low", 2, {"BVf": 0.9 * full})]
+    low, noisy = region_errors(pair.maps, trials, "BVf", inside)
+    assert low.bias_percent == pytest.approx(-10, abs=1e-3)
+    assert noisy.spread_percent == pytest.approx(3, rel=0.1)
+
+
+def test_a_bias_that_passes_through_zero_is_not_trusted():
+    errors = [RegionError("A", speed, bias, 9) for speed, bias in ((2, 1), (4, 7), (8, 0))]
+    assert fastest(errors, "bias_percent", 5).acceleration == 2
+    assert "up to 2× (A); the voxels' spread does at no speed tried" in answer(errors, "Tumour", "BVf", 5)

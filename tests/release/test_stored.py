@@ -1,6 +1,6 @@
 """Files that release 0.1.0 wrote still open whole. See `stored/README.md`.
 
-`load_maps`, `load_regions` and `load_workspace` have no documented path. The tests follow them as they change.
+`load_maps`, `load_regions` and `Workspace.load` have no documented path. The tests follow them as they change.
 """
 
 import csv
@@ -18,7 +18,7 @@ from mrfviewer.results.loading import load_maps
 from mrfviewer.study.batch import batch
 from mrfviewer.study.subject import Plan
 from mrfviewer.study.table import read_study
-from mrfviewer.workspace.stored import load_workspace
+from mrfviewer.workspace.stored import Workspace
 
 STORED = Path(__file__).with_name("stored")
 NAMES = {1: "healthy", 2: "lésion"}
@@ -60,7 +60,7 @@ def assert_holds(found, stored):
 
 
 def test_relaxometry_workspace():
-    workspace = load_workspace(Path("relaxometry.mrfw"))
+    workspace = Workspace.load(Path("relaxometry.mrfw"))
     (scan,) = workspace.requests
     assert scan.exam.main.path.samefile("scans/fisp.nii.gz")
     assert scan.fingerprints.samefile("protocol.toml")
@@ -95,7 +95,7 @@ def test_relaxometry_workspace():
 
 
 def test_vascular_workspace():
-    (scan,) = load_workspace(Path("vascular.mrfw")).requests
+    (scan,) = Workspace.load(Path("vascular.mrfw")).requests
     assert scan.exam.main.path.samefile("scans/rat_post.nii.gz")
     assert scan.exam.images[0].path.samefile("scans/rat_pre.nii.gz")
     assert scan.exam.images[0].choices.voxel_size_mm == (0.25, 0.25, 1)

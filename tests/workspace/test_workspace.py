@@ -18,7 +18,7 @@ from mrfviewer.mapping.request import ImageFile, Request
 from mrfviewer.regions.labels import Regions
 from mrfviewer.workspace.measuring import measure_regions
 from mrfviewer.workspace.opening import open_and_fit
-from mrfviewer.workspace.stored import StoredRegions, Workspace, load_workspace, save_workspace
+from mrfviewer.workspace.stored import StoredRegions, Workspace
 
 VERSION_1 = Path(__file__).with_name("version1.mrfw")
 JSON = st.recursive(
@@ -49,8 +49,8 @@ def test_a_workspace_comes_back_whole_wherever_its_folder_goes(folder, labels, t
             requests=[scan], maps=[root / "a" / name], regions=StoredRegions.of(Regions(labels, {1: text}), "digest")
         )
 
-    save_workspace(workspace(folder / "old"), folder / "old" / "case.mrfw")
-    loaded = load_workspace((folder / "old" / "case.mrfw").replace(folder / "case.mrfw"))
+    workspace(folder / "old").save(folder / "old" / "case.mrfw")
+    loaded = Workspace.load((folder / "old" / "case.mrfw").replace(folder / "case.mrfw"))
     assert loaded == workspace(folder) and np.array_equal(loaded.regions.regions((3, 4, 2), "").labels, labels)
 
 
@@ -64,7 +64,7 @@ def test_damage_gets_a_message_or_does_no_harm(folder, source):
     owner[key] = source.draw(JSON)
     (folder / "damaged.mrfw").write_text(json.dumps(stored))
     with suppress(InputError):
-        workspace = load_workspace(folder / "damaged.mrfw")
+        workspace = Workspace.load(folder / "damaged.mrfw")
         assert all(low < high for low, high in workspace.view.windows.values())
         assert not workspace.regions or workspace.regions.regions((24, 24, 3), "").labels.shape == (24, 24, 3)
 
@@ -75,4 +75,4 @@ def test_damage_gets_a_message_or_does_no_harm(folder, source):
 def test_other_files_are_refused_by_name(tmp_path, text, cause):
     (tmp_path / "x.mrfw").write_text(text)
     with pytest.raises(InputError, match=f"x.mrfw.*{cause}"):
-        load_workspace(tmp_path / "x.mrfw")
+        Workspace.load(tmp_path / "x.mrfw")

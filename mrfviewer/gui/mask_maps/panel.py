@@ -86,7 +86,7 @@ class MaskMapsPanel(QWidget):
 
         def work(progress: Progress) -> Iterator[FullScan | MaskedMaps]:
             yield (scan := FullScan(library.case(request), axis, progress))
-            yield from compare_masks(scan, acceleration, own, progress=progress)
+            yield from compare_masks(scan, acceleration, None if own is None else {"Your mask": own}, progress=progress)
 
         def arrived(result: FullScan | MaskedMaps) -> None:
             if isinstance(result, MaskedMaps):

@@ -18,7 +18,7 @@ from mrfviewer.regions.labels import save_regions
 from mrfviewer.results.maps import Maps, save_results
 from mrfviewer.workspace.exports import export_figure, export_report, export_table
 from mrfviewer.workspace.opened import OpenWorkspace
-from mrfviewer.workspace.stored import SUFFIX, Workspace, save_workspace
+from mrfviewer.workspace.stored import SUFFIX, Workspace
 
 _IDENTITY = (
     "These files will carry the patient's identity (name, ID, birth date and study), so that they are filed with "
@@ -98,7 +98,7 @@ class Exporter:
         path = agrees(self._parent, question) and choose_target(self._parent, title, f"figure{SUFFIX}", kinds)
         if not path:
             return []
-        save_workspace(shown, path)
+        shown.save(path)
         return [shlex.join(["mrfviewer", "figure", str(path), *options])]
 
     def _picture(
