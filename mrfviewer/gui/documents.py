@@ -10,7 +10,7 @@ from PyQt6.QtWidgets import QWidget
 from mrfviewer.core.errors import InputError
 from mrfviewer.gui.dialogs import Answer, ask, choose_file, choose_folder, choose_target
 from mrfviewer.gui.jobs import Jobs
-from mrfviewer.gui.maps.files.recent import add_recent
+from mrfviewer.gui.recent import add_recent
 from mrfviewer.gui.recovery import Recovery, left_behind
 from mrfviewer.workspace.demo import demo_folder
 from mrfviewer.workspace.documents import Document

@@ -3,10 +3,10 @@
 from functools import partial
 
 from mrfviewer.gui.actions import Action
-from mrfviewer.gui.maps.files.recent import recent
 from mrfviewer.gui.maps.panel import MapsPanel
 from mrfviewer.gui.maps.regions.box import TOOLS
 from mrfviewer.gui.maps.toolbar import LAYOUTS
+from mrfviewer.gui.recent import recent
 from mrfviewer.regions.editor import RegionEditor
 from mrfviewer.render.view import SIDES
 

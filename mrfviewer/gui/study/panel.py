@@ -12,7 +12,7 @@ from mrfviewer.gui.actions import Action
 from mrfviewer.gui.dialogs import button, choose_file, choose_folder
 from mrfviewer.gui.host import Host
 from mrfviewer.gui.jobs import Jobs
-from mrfviewer.gui.maps.files.recent import add_recent
+from mrfviewer.gui.recent import add_recent
 from mrfviewer.gui.study.carrier import CARRY, CARRY_TIP, Carrier
 from mrfviewer.gui.study.controller import StudyController
 from mrfviewer.gui.study.course import CourseView

@@ -9,8 +9,8 @@ from PyQt6.QtWidgets import QWidget
 from mrfviewer.core.progress import Progress
 from mrfviewer.gui.documents import DocumentFiles
 from mrfviewer.gui.maps.controller import Controller
-from mrfviewer.gui.maps.files.recent import add_recent
 from mrfviewer.gui.maps.questions import answer, voxel_size
+from mrfviewer.gui.recent import add_recent
 from mrfviewer.io.images.answers import remember
 from mrfviewer.mapping.library import Unanswered
 from mrfviewer.mapping.request import ImageFile
