@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Gllim": "inference.gllim",
     "InputError": "core.errors",
+    "Scanner": "sampling.scanner",
     "design_mask": "sampling.design.lines",
     "fit_scan": "mapping.fitting.fit",
     "load_protocol": "io.protocols.toml",

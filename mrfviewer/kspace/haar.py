@@ -41,6 +41,13 @@ class HaarFrame:
             variance = (4 * threshold * _LEVEL_THRESHOLD**level) ** 2
             _shrinkage_factors(self._moments, variance, self.weights[level], self._rows)
 
+    def soften(self, threshold: float) -> None:
+        """Set the weights to soft thresholding of the analysed image's details, which is an L1 prior's step."""
+        for level in range(LEVELS):
+            _second_moments(self.levels[level], 1 << level, self._moments)
+            sizes = np.sqrt(self._moments[[0, 1, 3]] + 1e-20)
+            self.weights[level, [0, 1, 3]] = np.maximum(1 - 4 * threshold * 0.5**level / sizes, 0)
+
     def synthesise(self) -> np.ndarray:
         """The image of the coarsest level and the weighted details. It overwrites all levels but the first."""
         coarse, out = self.levels[LEVELS], self._moments[:2]

@@ -6,6 +6,7 @@ import numpy as np
 
 from mrfviewer.core.lanes import aligned_zeros
 from mrfviewer.core.parallel import one_blas_thread
+from mrfviewer.core.progress import Progress, silent
 from mrfviewer.kspace.folding import unfolded
 from mrfviewer.kspace.haar import HaarFrame
 from mrfviewer.kspace.measurement import Measurement, Pattern
@@ -22,7 +23,11 @@ _LEAST_THRESHOLD = 0.003
 
 
 def reconstruct(
-    kspace: np.ndarray, mask: Pattern, start: np.ndarray | None = None, iterations: int = ITERATIONS
+    kspace: np.ndarray,
+    mask: Pattern,
+    start: np.ndarray | None = None,
+    iterations: int = ITERATIONS,
+    progress: Progress = silent,
 ) -> np.ndarray:
     """The complex image (rows, cols) from the entries of centred `kspace` that `mask` samples.
 
@@ -34,15 +39,18 @@ def reconstruct(
     with one_blas_thread():
         may_fold = data.calibration and not isinstance(mask, Trajectory)
         image = unfolded(np.asarray(kspace), np.asarray(mask, bool)) if may_fold else None
-        return data.result(most_probable(data, start, iterations))[0] if image is None else image
+        return data.result(most_probable(data, start, iterations, progress))[0] if image is None else image
 
 
-def most_probable(data: Measurement, start: np.ndarray | None = None, iterations: int = ITERATIONS) -> np.ndarray:
+def most_probable(
+    data: Measurement, start: np.ndarray | None = None, iterations: int = ITERATIONS, progress: Progress = silent
+) -> np.ndarray:
     """Accelerated shrinkage in a tight frame (Liu et al. 2016), from the image `start`; gives planes."""
     solution = aligned_zeros(*data.zero_filled.shape) if start is None else data.to_planes(start)
     skipped = 0 if start is None else max(ITERATIONS - iterations, 0)
     prior = _SparsePrior(data, skipped, iterations)
     for step, _ in enumerate(islice(proximal_gradient(data.descend, prior.shrink, solution, _MOMENTUM), iterations)):
+        progress("Reconstructing", step / iterations)
         if data.calibration and step % _REWEIGH_EVERY == 0:
             data.calibration.refine(solution)
     data.descend(solution)

@@ -11,7 +11,10 @@ from mrfviewer.kspace.fourier import frequencies
 from mrfviewer.kspace.lines import centre_out, check_budget, line_mask
 
 Random = np.random.Generator
-_CALIBRATION_LINES = 24
+# What ESPIRiT and GRAPPA expect of the centre.
+CALIBRATION_LINES = 24
+# The baseline that no scan of lines can acquire.
+UNSCANNABLE = "Random points"
 _CALIBRATION_SIDE = 20
 
 
@@ -34,7 +37,7 @@ def _equispaced(size: int, count: int, random: Random) -> np.ndarray:
 def _regular(size: int, count: int, random: Random) -> np.ndarray:
     """Parallel imaging as scanners do it: every R-th line, and a block of calibration lines."""
     order = centre_out(size)
-    calibration = np.isin(order, order[: min(_CALIBRATION_LINES, (count + 2) // 3)])
+    calibration = np.isin(order, order[: min(CALIBRATION_LINES, (count + 2) // 3)])
     grids = (calibration | ((order - size // 2) % step == 0) for step in range(1, size + 1))
     wanted = next(grid for grid in grids if grid.sum() <= count)
     return np.concatenate([order[wanted], order[~wanted]])[:count]
@@ -76,7 +79,7 @@ BASELINES = {
     "Partial Fourier 1:7": Baseline(partial(_partial_fourier, short_side=1 / 8)),
     "Partial Fourier 1:3": Baseline(partial(_partial_fourier, short_side=1 / 4)),
     "One-sided density": Baseline(partial(_variable_density, power=2, one_sided=True), is_random=True),
-    "Random points": Baseline(None, is_random=True),
+    UNSCANNABLE: Baseline(None, is_random=True),
 }
 
 

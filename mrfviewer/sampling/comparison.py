@@ -7,20 +7,22 @@ import numpy as np
 from scipy import ndimage
 
 from mrfviewer.core import parallel
-from mrfviewer.core.progress import Progress, silent
-from mrfviewer.kspace.coils import combined
-from mrfviewer.kspace.fourier import to_image, to_kspace
-from mrfviewer.kspace.measurement import Pattern, acquire
-from mrfviewer.kspace.reconstruction import reconstruct
+from mrfviewer.core.progress import Progress, Steady, silent
+from mrfviewer.kspace.fourier import to_image
+from mrfviewer.kspace.measurement import Pattern
 from mrfviewer.kspace.trajectory import Trajectory
 from mrfviewer.sampling.candidates import Candidates
+from mrfviewer.sampling.conditions import AS_GIVEN, Condition, Trial, conditions
 from mrfviewer.sampling.files import StoredDesign
 from mrfviewer.sampling.images import check_same_shape
+from mrfviewer.sampling.scanner import Scanner
 
 SEEDS = 3
 HEADINGS = ("L2", "NRMSE %", "PSNR dB", "SSIM")
 _DIGITS = (2, 2, 1, 3)
 _WINDOW = 7
+# Test images get other random phases than training images do.
+_FIRST_SEED = 100
 
 
 class Errors(NamedTuple):
@@ -76,26 +78,51 @@ class MaskErrors(NamedTuple):
 
 
 class Comparison:
-    """Scores masks on fully sampled, complex test images, and remembers the baselines' scores."""
+    """Scores masks on fully sampled, complex test images, and remembers the baselines' scores.
 
-    def __init__(self, images: Sequence[np.ndarray], seeds: int = SEEDS) -> None:
+    A score is a mean over the `scanner`'s conditions, or those of `only`, which the images take in turn.
+    """
+
+    def __init__(
+        self,
+        images: Sequence[np.ndarray],
+        seeds: int = SEEDS,
+        scanner: Scanner = AS_GIVEN,
+        only: Sequence[Condition] = (),
+    ) -> None:
         check_same_shape(images)
-        self.references = list(map(combined, images))
         self.shape = images[0].shape[-2:]
         self._seeds = seeds
-        self.kspaces = [to_kspace(image) for image in images]
+        cases = only or conditions(scanner)
+        self.trials = [
+            Trial(images[index % len(images)], cases[index % len(cases)], scanner, _FIRST_SEED + index)
+            for index in range(max(len(images), len(cases)))
+        ]
+        self._shown = [Trial(image, cases[0], scanner, _FIRST_SEED + index) for index, image in enumerate(images)]
         self._baselines: dict[tuple[str, int, Candidates], MaskErrors] = {}
+
+    def prepare(self, progress: Progress) -> None:
+        """Make `kspaces` and `references`, which otherwise wait for their first use."""
+        parallel.run(lambda trial: trial.truth, self._shown, progress, "Preparing the test images")
+
+    @property
+    def kspaces(self) -> list[np.ndarray]:
+        """Of each image, under the first condition's phase."""
+        return [trial.truth[0] for trial in self._shown]
+
+    @property
+    def references(self) -> list[np.ndarray]:
+        return [trial.truth[1] for trial in self._shown]
 
     def score(self, name: str, masks: Sequence[Pattern], progress: Progress = silent) -> MaskErrors:
         """`masks` is one mask, or several draws of a random one."""
-
-        def judge(case: tuple[Pattern, int]) -> Errors:
-            mask, index = case
-            return errors(reconstruct(acquire(self.kspaces[index], mask), mask), self.references[index])
-
-        cases = [(mask, index) for mask in masks for index in range(len(self.kspaces))]
-        results = parallel.run(judge, cases, progress, f"Testing: {name}")
-        means = np.reshape(results, (len(masks), len(self.kspaces), -1)).mean(axis=1)
+        steady = Steady(progress, f"Testing: {name}")
+        cases = [(mask, trial) for mask in masks for trial in self.trials]
+        results = []
+        for result in parallel.stream(lambda case: errors(*case[1].run(case[0], steady)), cases):
+            results.append(result)
+            steady.reach(len(results) / len(cases))
+        means = np.reshape(results, (len(masks), len(self.trials), -1)).mean(axis=1)
         sd = Errors(*means.std(axis=0, ddof=1).tolist()) if len(masks) > 1 else None
         return MaskErrors(name, Errors(*means.mean(axis=0).tolist()), sd)
 

@@ -1,6 +1,6 @@
 """Fully sampled images to design and test masks on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -15,14 +15,30 @@ from mrfviewer.kspace.phase import smooth_phase
 
 Purpose = Literal["training", "test"]
 SIMULATED_NOISE = 0.005
-SIMULATION_NOTE = "k-space is simulated from magnitude images, with a smooth phase and 0.5 % noise."
+SIMULATION_NOTE = "k-space is simulated from magnitude images, with a made-up phase and 0.5 % noise."
 # Of a stack, every third of this many slices trains, and the others test.
 _SLICES = 9
 _TILT_SD_DEG = 6
+# The share of an image's energy that rounding may leave out of phase.
+_ROUNDING = 1e-5
 
 
 def lacks_phase(image: np.ndarray) -> bool:
-    return not np.iscomplexobj(image) or not image.imag.any()
+    """Whether `image` is real but for a constant phase and rounding, as the transform of a magnitude's k-space is."""
+    if not np.iscomplexobj(image) or not image.imag.any():
+        return True
+    if not np.isfinite(peak := np.abs(image).max()):
+        return False
+    values = (image / peak).ravel()
+    return bool(abs(np.sum(values**2)) > (1 - _ROUNDING) * np.sum(np.abs(values) ** 2))
+
+
+def real_part(image: np.ndarray) -> np.ndarray:
+    """The real values of an image that `lacks_phase`."""
+    if not np.iscomplexobj(image) or not image.imag.any():
+        return image.real
+    brightest = image.flat[np.abs(image).argmax()]
+    return (image * np.exp(-1j * np.angle(brightest))).real
 
 
 def with_phase_and_noise(magnitude: np.ndarray, seed: int) -> np.ndarray:
@@ -57,7 +73,7 @@ def as_scanned(image: np.ndarray, name: str, seed: int) -> np.ndarray:
     if image.ndim == 3 and (len(image) == 1 or lacks_phase(image)):
         image = image[0] if len(image) == 1 else combined(image)
     if lacks_phase(image):
-        return with_phase_and_noise(image.real.astype(float), seed)
+        return with_phase_and_noise(real_part(image).astype(float), seed)
     image = image.astype(complex)
     _check_fully_sampled(name, to_kspace(image))
     return image
@@ -68,7 +84,7 @@ def _held(kspace: np.ndarray) -> np.ndarray:
     return size > 1e-6 * np.sqrt(np.mean(size**2))
 
 
-def padding(images: Sequence[np.ndarray]) -> np.ndarray:
+def padding(images: Iterable[np.ndarray]) -> np.ndarray:
     """(rows, cols): the outer lines of k-space that hold zeros in every image, and that their scanner cannot give."""
     held = np.any([_held(to_kspace(image)) for image in images], axis=0)
     rows, cols = (np.flatnonzero(held.any(axis)) for axis in (1, 0))

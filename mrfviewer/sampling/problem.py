@@ -1,7 +1,7 @@
 """A design problem: the training and test images in the user's files, and what masks do to them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfviewer.core.errors import InputError
-from mrfviewer.core.progress import Progress
+from mrfviewer.core.progress import Progress, silent
 from mrfviewer.io.raw.slices import PLANES, Slices, load_slices
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.kspace.measurement import Pattern, acquire
@@ -23,7 +23,8 @@ from mrfviewer.sampling.design.loop import Designer
 from mrfviewer.sampling.design.points import PointDesigner
 from mrfviewer.sampling.design.shots import InterleafDesigner, SpokeDesigner
 from mrfviewer.sampling.images import Purpose, as_scanned, check_same_shape, lacks_phase, reduce_matrix, split
-from mrfviewer.sampling.scanner import Scanner
+from mrfviewer.sampling.scanner import DEFAULT, Scanner
+from mrfviewer.sampling.verdict import Jury, Verdict
 
 DESIGNERS: dict[str, type[Designer]] = {
     "lines": LineDesigner,
@@ -83,7 +84,7 @@ class Sources:
     is_kspace: bool | None = None
     coils: bool = False
     test_files: Sequence[Path] = ()
-    scanner: Scanner = field(default_factory=Scanner)
+    scanner: Scanner = DEFAULT
 
     @cached_property
     def stacks(self) -> list[Slices]:
@@ -104,8 +105,9 @@ class Sources:
     def candidates(self, shape: tuple[int, ...]) -> Candidates:
         return DESIGNERS[self.kind].kind(shape, self._phase_axis())
 
-    def designer(self) -> Designer:
-        return DESIGNERS[self.kind](self.training.images, self._phase_axis())
+    def designer(self, progress: Progress = silent) -> Designer:
+        scanner = self.scanner.given(self.training.simulated)
+        return DESIGNERS[self.kind](self.training.images, self._phase_axis(), scanner, progress)
 
     def anatomical_plane(self) -> str | None:
         """The plane of the first stack, if its file says how the subject lay."""
@@ -138,7 +140,7 @@ class Picture(NamedTuple):
 class DesignProblem:
     """Everything in `sources` read and learnt at once, so that many masks can be tried on it."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, progress: Progress = silent) -> None:
         # The copy has read nothing, so that whole volumes are not kept for a few slices.
         self.sources = replace(sources)
         self.has_planes = not sources.files or any(stack.is_volume for stack in sources.stacks)
@@ -148,9 +150,12 @@ class DesignProblem:
         self.test = sources.test
         self.scanner = sources.scanner.given(self.training.simulated)
         check_same_shape(self.training.images + self.test.images)
-        self.designer = sources.designer()
+        self.designer = sources.designer(progress)
         self.candidates = self.designer.candidates
-        self.comparison = Comparison(self.test.images)
+        self.comparison = Comparison(self.test.images, scanner=self.scanner)
+        self._jury = Jury(self.test.images, self.test.simulated, self.scanner)
+        # Made now, so that the window's thread need not wait for them.
+        self.comparison.prepare(progress)
         self._last: dict[int, np.ndarray] = {}
 
     def picture(self, mask: Pattern, index: int, warm: bool = False) -> Picture:
@@ -176,11 +181,15 @@ class DesignProblem:
         for name in baselines:
             yield self.comparison.baseline(name, len(lines), self.candidates, progress)
 
+    def verdict(self, lines: Sequence[int], progress: Progress = silent) -> Verdict:
+        """How the mask of `lines`, or of other candidates, fares under every phase and reconstruction."""
+        return self._jury.verdict(self.candidates.pattern(lines), len(lines), self.candidates, progress)
+
     def curves(
         self, lines: Sequence[int], names: Sequence[str], progress: Progress
     ) -> Iterator[tuple[int, list[float]]]:
         """For some budgets, the NRMSE of `lines`, cut short or continued by design, and of the baselines."""
         counts = sorted({int(np.clip(round(step * len(lines)), 1, self.candidates.size)) for step in _BUDGET_STEPS})
-        order = self.designer.extend(lines, counts[-1])
+        order = self.designer.extend(lines, counts[-1], progress)
         for count in counts:
             yield count, [score.mean.nrmse for score in self.scores(order[:count], names, progress)]

@@ -21,7 +21,14 @@ from mrfviewer.kspace.measurement import acquire
 from mrfviewer.kspace.reconstruction import reconstruct
 from mrfviewer.kspace.variational import posterior_sd
 from mrfviewer.sampling.files import load_design
-from mrfviewer.sampling.images import SIMULATION_NOTE, as_scanned, lacks_phase, reduce_matrix, with_phase_and_noise
+from mrfviewer.sampling.images import (
+    SIMULATION_NOTE,
+    as_scanned,
+    lacks_phase,
+    real_part,
+    reduce_matrix,
+    with_phase_and_noise,
+)
 from mrfviewer.sampling.problem import Sources, checked_indices
 
 _NIFTI_SUFFIXES = (".nii", ".nii.gz")
@@ -68,7 +75,7 @@ class MaskedSlices:
                 return stack.values[index]
             image = reduce_matrix(stack.image(index), sources.size)
             if simulated:
-                image = with_phase_and_noise(image.real if image.ndim == 2 else combined(image), index)
+                image = with_phase_and_noise(real_part(image) if image.ndim == 2 else combined(image), index)
             return to_kspace(image).astype(np.complex64)
 
         self._name = sources.files[0].name

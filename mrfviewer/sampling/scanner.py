@@ -53,3 +53,6 @@ class Scanner:
             "unknown": "an unknown phase",
         }[self.phase]
         return f"{phase} and {RECONSTRUCTIONS[self.reconstruction].lower()} reconstruction"
+
+
+DEFAULT = Scanner()

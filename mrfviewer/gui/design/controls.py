@@ -2,7 +2,7 @@
 
 from html import escape
 
-from PyQt6.QtCore import QSignalBlocker, Qt
+from PyQt6.QtCore import QSignalBlocker, Qt, pyqtSignal
 from PyQt6.QtWidgets import QButtonGroup, QDoubleSpinBox, QPushButton, QSpinBox, QWidget
 
 from mrfviewer.core.limits import shape_text
@@ -14,6 +14,7 @@ from mrfviewer.sampling.candidates import Candidates, Lines
 from mrfviewer.sampling.draft import History
 from mrfviewer.sampling.images import SIMULATION_NOTE
 from mrfviewer.sampling.problem import DesignProblem
+from mrfviewer.sampling.scanner import FIELD_RANGE_T, PHASES, RECONSTRUCTIONS, TE_RANGE_MS, Scanner
 
 PAINT, ERASE, LOCK = range(3)
 _TOOLS = {
@@ -22,6 +23,14 @@ _TOOLS = {
     "Lock": "Drag to lock readouts, which Optimise and Erase then keep; drag from a locked one to unlock.",
 }
 _KINDS = {"lines": "Lines", "points": "3-D points", "radial": "Radial", "spiral": "Spiral"}
+_PHASE_TIP = (
+    "The phase of the scans that the mask is for.\n"
+    "A smooth one allows a one-sided mask with far less error, which fails if the phase is rough after all."
+)
+_RECONSTRUCTION_TIP = (
+    "The program that will reconstruct the scans.\n"
+    "For any, the mask keeps a calibration block and does not rely on mrfviewer's use of the phase."
+)
 # Down and across the picture, in each plane.
 _DIRECTIONS = {
     "sagittal": ("Head–foot", "Front–back"),
@@ -41,6 +50,9 @@ def _number(suffix: str, decimals: int, tip: str) -> QDoubleSpinBox:
 
 
 class Controls(QWidget):
+    # The user chose another `Scanner`.
+    scanner_chosen = pyqtSignal(object)
+
     def __init__(self) -> None:
         super().__init__()
         self.setFixedWidth(216)
@@ -56,6 +68,7 @@ class Controls(QWidget):
         tip = "The phase-encode direction: the first runs down the pictures, and the second across them."
         self.axis = Combo(dict(enumerate(_DIRECTIONS[None])), tip)
         self.shown = slider("Which test image the pictures show.", pageStep=1)
+        self._add_scanner()
         self._full = 1
         self._noun = theme.label("Lines")
         self.lines = make(QSpinBox, keyboardTracking=False, toolTip="How many readouts the scan may acquire.")
@@ -85,6 +98,35 @@ class Controls(QWidget):
         self.acceleration.valueChanged.connect(lambda factor: self._set_budget(self._full / factor))
         self.scan_time.valueChanged.connect(lambda s: self._set_budget(1000 * s / self.repetition.value()))
 
+    def _add_scanner(self) -> None:
+        self.phase = Combo(PHASES, _PHASE_TIP, self._choose_scanner)
+        self.reconstruction = Combo(RECONSTRUCTIONS, _RECONSTRUCTION_TIP, self._choose_scanner)
+        self.field = _number(" T", 2, "The scanner's field strength.")
+        self.field.setRange(*FIELD_RANGE_T)
+        self.echo_time = _number(" ms", 2, "The gradient echo's TE. The longer it is, the rougher the phase.")
+        self.echo_time.setRange(*TE_RANGE_MS)
+        self._echo = QWidget()
+        self._echo.setLayout(row(self.field, self.echo_time, margins=(0, 0, 0, 0), spacing=4))
+        self._show_scanner(Scanner(), simulated=False)
+        self.field.valueChanged.connect(self._choose_scanner)
+        self.echo_time.valueChanged.connect(self._choose_scanner)
+
+    @property
+    def scanner(self) -> Scanner:
+        return Scanner(self.phase.value, self.reconstruction.value, self.field.value(), self.echo_time.value())
+
+    def _choose_scanner(self, _: object) -> None:
+        self.scanner_chosen.emit(self.scanner)
+
+    def _show_scanner(self, scanner: Scanner, simulated: bool) -> None:
+        self.phase.offer({key: text for key, text in PHASES.items() if key != "raw" or not simulated})
+        self.phase.select(scanner.phase)
+        self.reconstruction.select(scanner.reconstruction)
+        with QSignalBlocker(self.field), QSignalBlocker(self.echo_time):
+            self.field.setValue(scanner.field_t)
+            self.echo_time.setValue(scanner.te_ms)
+        self._echo.setHidden(scanner.phase != "gradient-echo")
+
     def _lay_out(self) -> None:
         layout = form(
             self,
@@ -96,6 +138,10 @@ class Controls(QWidget):
             ("Sampling", self.kind),
             ("Phase encode", self.axis),
             ("Test image", self.shown),
+            theme.label("SCANNER", "heading"),
+            ("Phase", self.phase),
+            self._echo,
+            ("Recon", self.reconstruction),
             theme.label("BUDGET", "heading"),
             (self._noun, self.lines),
             ("Acceleration", self.acceleration),
@@ -123,6 +169,7 @@ class Controls(QWidget):
         listed = [f"Training: {label}" for label in training.labels] + [f"Test: {label}" for label in test.labels]
         self.source.setToolTip(f"<p>{'<br>'.join(map(escape, listed))}</p>")
         self.caution.setVisible(training.overlaps(test))
+        self._show_scanner(problem.scanner, training.simulated)
         self.plane.select(problem.sources.plane or problem.plane)
         self.plane.setEnabled(problem.has_planes)
         self.shown.setEnabled(len(test.images) > 1)

@@ -6,12 +6,14 @@ for that model, and a new line is a rank-2 update (its real and its imaginary pa
 """
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 from scipy import ndimage
 from scipy.linalg import lapack
 
 from mrfviewer.core.parallel import chunks
+from mrfviewer.core.progress import Progress, paced, silent
 from mrfviewer.kspace.coils import combined, merged, sensitivities
 from mrfviewer.kspace.fourier import fourier_rows, frequencies, to_kspace
 from mrfviewer.kspace.measurement import intensity_scale, noise_level
@@ -55,9 +57,10 @@ class ColumnModel:
     (minus the off-diagonal, ending in 0) and `phase` are (columns, rows).
     """
 
-    def __init__(self, images: Sequence[np.ndarray], count: int = COLUMNS) -> None:
+    def __init__(self, images: Sequence[np.ndarray], count: int = COLUMNS, progress: Progress = silent) -> None:
         """Learns about `count` columns, spread over the tissue of complex `images` whose rows are phase-encoded."""
-        fields, figures, coils = zip(*(_columns(image, -(-count // len(images))) for image in images), strict=True)
+        each_image = -(-count // len(images))
+        fields, figures, coils = zip(*(_columns(image, each_image) for image in paced(images, progress)), strict=True)
         down, across, phase = (np.concatenate(field) for field in zip(*fields, strict=True))
         noise, self.roughness, width = np.mean(figures, axis=0)
         columns, self.size = phase.shape
@@ -76,7 +79,14 @@ class ColumnModel:
         self._factor = lapack.dpttrf(self.diagonal.ravel(), -self.links.ravel()[:-1])[:2]
         self._rows = fourier_rows(self.size, frequencies(self.size))
         blocks = [(view, lines) for view in range(self.views) for lines in chunks(self.size, 8)]
-        self._own = np.concatenate([np.einsum("lpcn,lqcn->pqcl", *self._solve(*block)) for block in blocks], axis=-1)
+        self._own = np.concatenate(
+            [np.einsum("lpcn,lqcn->pqcl", *self._solve(*block)) for block in paced(blocks, progress)], axis=-1
+        )
+
+    def with_roughness(self, roughness: float) -> "ColumnModel":
+        model = copy(self)
+        model.roughness = roughness
+        return model
 
     def _solve(self, view: int, lines: slice) -> tuple[np.ndarray, np.ndarray]:
         """The parts of the lines' encodings (lines, 2, columns, rows), and the covariance times them."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from mrfviewer.core.progress import Progress, silent
+from mrfviewer.core.progress import Progress, paced, silent
 from mrfviewer.kspace.coils import combined
 from mrfviewer.kspace.fourier import frequencies, to_kspace
 from mrfviewer.kspace.lines import centre_out, line_mask
@@ -17,39 +17,50 @@ from mrfviewer.sampling.candidates import Lines
 from mrfviewer.sampling.design.columns import ColumnModel
 from mrfviewer.sampling.design.information import InformationGain
 from mrfviewer.sampling.design.loop import Designer
+from mrfviewer.sampling.scanner import DEFAULT, Scanner
 
 _GUIDE_ROUNDS = 16
 _GUIDE_ITERATIONS = 9
+# The most of a small budget that goes to the calibration block.
+_CALIBRATION_SHARE = 0.6
+# Guidance and roughness, for a phase that may be smooth but cannot be relied on.
+_HEDGES = ((0.0, 0.04), (0.05, 0.06), (0.0, 0.065), (0.1, 0.1), (0.0, 0.025), (0.0, 0.15))
 
 
 class Strategy(NamedTuple):
     """Take `centre` central lines, then those of most gain from `low` to `high` lines off the centre.
 
     `guidance` favours the lines where reconstructions of the training images err more than predicted.
+    `roughness` replaces the model's: the lower it is, the more a line stands for its mirror image.
     """
 
     centre: int
     low: float
     high: float
     guidance: float = 0.0
+    roughness: float | None = None
 
 
 class LineDesigner(Designer):
     """What training images say about the value of each phase-encode line."""
 
     kind = Lines
+    yardstick = "Variable density"
+    _model: ColumnModel
 
-    def _learn(self) -> None:
-        self._model = columns = ColumnModel([self._as_rows(image) for image in self._images])
-        self.roughness = columns.roughness
-        self._kspaces = [self._as_rows(kspace) for kspace, _ in self._judging]
+    def _learn(self, progress: Progress) -> None:
+        columns = ColumnModel([self._as_rows(image) for image in self._images], progress=progress)
+        self._own_roughness = columns.roughness
+        self.roughness = self._hedged(columns.roughness)
+        self._model = columns.with_roughness(self.roughness)
+        self._kspaces = [self._as_rows(to_kspace(image)) for image in paced(self._judging_images(), progress)]
         self.centre = _echo_centre([combined(kspace) for kspace in self._kspaces])
 
     def _as_rows(self, array: np.ndarray) -> np.ndarray:
         return array.swapaxes(-2, self.candidates.phase_axis - 2)
 
     def _continuing(self, chosen: Sequence[int]) -> Strategy:
-        centre = self._centre_block(self.size)
+        centre = max(self._centre_block(self.size), self._calibration_width(self.size / 8))
         return self._to_side_of(chosen, Strategy(centre, -centre / 2 if self.roughness < SMOOTH else -np.inf, np.inf))
 
     def _centre_block(self, budget: int) -> int:
@@ -62,6 +73,15 @@ class LineDesigner(Designer):
         return strategy
 
     def _strategies(self, budget: int, start: Sequence[int]) -> list[Strategy]:
+        strategies = self._for_this_phase(budget, start)
+        if self._model.views == 1 and self._own_roughness < self.roughness:
+            centre = round(3 / 8 * min(budget, self.size / 4))
+            hedges = [Strategy(centre, -np.inf, np.inf, *hedge) for hedge in _HEDGES]
+            strategies = [*hedges, Strategy(centre, -budget, budget, 0.1), Strategy(centre, -budget / 2, budget / 2)]
+        block = self._calibration_width(_CALIBRATION_SHARE * budget)
+        return list(dict.fromkeys(each._replace(centre=max(each.centre, block)) for each in strategies))
+
+    def _for_this_phase(self, budget: int, start: Sequence[int]) -> list[Strategy]:
         centre = self._centre_block(budget)
         wide = min(round(1.4 * centre), budget)
         if self._model.views > 1:
@@ -91,29 +111,32 @@ class LineDesigner(Designer):
             *(Strategy(wide, -low * budget, high * budget) for low, high in reaches),
         ]
 
-    def _grow(self, start: Sequence[int], budget: int, strategy: Strategy) -> list[int]:
-        gain = InformationGain(self._model, start)
-        for line in centre_out(self.size, self.centre)[: strategy.centre].tolist():
+    def _grow(self, start: Sequence[int], budget: int, strategy: Strategy, progress: Progress) -> list[int]:
+        model = self._model if strategy.roughness is None else self._model.with_roughness(strategy.roughness)
+        gain = InformationGain(model, paced(start, progress))
+        for line in paced(centre_out(self.size, self.centre)[: strategy.centre].tolist(), progress):
             if line not in gain.chosen and len(gain.chosen) < budget:
                 gain.add(line)
         offsets = np.arange(self.size) - self.centre
         holds_data = ~self._as_rows(self._padding).all(axis=1)
         allowed = (offsets >= strategy.low) & (offsets < strategy.high) & holds_data
-        images: list[np.ndarray | None] = [None] * len(self._judging)
+        images: list[np.ndarray | None] = [None] * len(self._kspaces)
         weights = np.ones(self.size)
-        for step in range(budget - len(gain.chosen)):
+        for step in paced(range(budget - len(gain.chosen)), progress):
             if strategy.guidance and step % max(budget // _GUIDE_ROUNDS, 1) == 0:
-                weights = self._error_ratio(gain, allowed, images) ** strategy.guidance
+                weights = self._error_ratio(gain, allowed, images, progress) ** strategy.guidance
             gain.add_best(allowed, np.where(holds_data, weights, -1))
         return gain.chosen
 
-    def _error_ratio(self, gain: InformationGain, allowed: np.ndarray, images: list[np.ndarray | None]) -> np.ndarray:
+    def _error_ratio(
+        self, gain: InformationGain, allowed: np.ndarray, images: list[np.ndarray | None], progress: Progress
+    ) -> np.ndarray:
         """The reconstructions' real error near each line over the model's variance. Updates `images`."""
         mask = line_mask(gain.chosen, self._kspaces[0].shape[-2:])
         error = np.zeros(self.size)
-        for index, kspace in enumerate(self._kspaces):
+        for index, kspace in enumerate(paced(self._kspaces, progress)):
             data = Measurement(kspace, mask)
-            images[index], seen = data.result(most_probable(data, images[index], _GUIDE_ITERATIONS))
+            images[index], seen = data.result(most_probable(data, images[index], _GUIDE_ITERATIONS, progress))
             error += np.square(combined(to_kspace(seen) - kspace)).sum(axis=1)
         free = (allowed & ~mask[:, 0]).astype(float)
         ratio, weight = ndimage.gaussian_filter1d([free * error / gain.variances(), free], 3)
@@ -130,11 +153,16 @@ def _echo_centre(kspaces: Sequence[np.ndarray]) -> int:
 
 
 def design_mask(
-    images: Sequence[np.ndarray], lines: int = 64, phase_axis: int = 0, progress: Progress = silent
+    images: Sequence[np.ndarray],
+    lines: int = 64,
+    phase_axis: int = 0,
+    progress: Progress = silent,
+    scanner: Scanner = DEFAULT,
 ) -> np.ndarray:
     """A boolean (rows, cols) mask of `lines` whole lines along `phase_axis`, for centred k-space.
 
-    `images` are fully sampled (rows, cols) or (coils, rows, cols). Real ones are given a smooth phase and noise first.
+    `images` are fully sampled (rows, cols) or (coils, rows, cols). By default the mask suits any reconstruction,
+    and the images' own phase or, if they are magnitudes, an unknown one; `scanner` says otherwise.
     """
-    designer = LineDesigner(images, phase_axis)
+    designer = LineDesigner(images, phase_axis, scanner, progress)
     return line_mask(designer.design(lines, progress=progress), designer.shape, phase_axis)

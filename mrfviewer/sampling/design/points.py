@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfviewer.core.jit import inline, kernel
+from mrfviewer.core.progress import Progress
 from mrfviewer.kspace.fourier import frequencies
+from mrfviewer.kspace.lines import centre_out
 from mrfviewer.kspace.phase import SMOOTH
 from mrfviewer.sampling.baselines import nearest_points, radii
 from mrfviewer.sampling.candidates import Points
@@ -41,6 +43,7 @@ _SMOOTH_PHASE = [Strategy(strength, half_axis=axis) for strength in (6.5, 4.5, 9
 
 class PointDesigner(Designer):
     kind = Points
+    yardstick = "Poisson disc"
 
     def gains(self, chosen: Sequence[int]) -> np.ndarray:
         strategy = _ANY_PHASE[0]._replace(mirror=float(self.roughness < SMOOTH))
@@ -59,9 +62,11 @@ class PointDesigner(Designer):
     def _strategies(self, budget: int, start: Sequence[int]) -> list[Strategy]:
         return _SMOOTH_PHASE + _ANY_PHASE if self.roughness < SMOOTH else _ANY_PHASE
 
-    def _grow(self, start: Sequence[int], budget: int, strategy: Strategy) -> list[int]:
+    def _grow(self, start: Sequence[int], budget: int, strategy: Strategy, progress: Progress) -> list[int]:
+        side = min(self._calibration_width(np.sqrt(budget / 2)), *self.shape)
+        block = np.ravel_multi_index(np.ix_(*(centre_out(size)[:side] for size in self.shape)), self.shape)
         centre = nearest_points(radii(self.shape), min(_CALIBRATION_POINTS, budget // 4)).tolist()
-        kept = list(dict.fromkeys([*start, *centre]))[:budget]
+        kept = list(dict.fromkeys([*start, *centre, *block.ravel().tolist()]))[:budget]
         points = np.full(budget, -1, np.int64)
         points[: len(kept)] = kept
         self._sample(points, strategy)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from mrfviewer.core.progress import Progress
 from mrfviewer.kspace.coils import merged
 from mrfviewer.kspace.fourier import frequencies
 from mrfviewer.kspace.trajectory import Trajectory
@@ -85,11 +86,12 @@ class ShotDesigner(Designer):
     """A strategy is a set of shots to prefer. Choosing freely leaves uneven gaps, so most sets are evenly graded."""
 
     candidates: Shots
+    yardstick = "Uniform"
     # Turning a set changes its error by about this much, differently in each image.
     margin = 0.01
 
-    def _learn(self) -> None:
-        super()._learn()
+    def _learn(self, progress: Progress) -> None:
+        super()._learn(progress)
         shots = self.candidates.pattern(np.arange(self.size))
         edges = _edge_moments([merged(image) for image in self._images])
         self._model = _PatchModel(shots, edges, self._spectrum, self._noise, self.roughness)
@@ -106,10 +108,11 @@ class ShotDesigner(Designer):
     def _graded(self, even: np.ndarray) -> list[np.ndarray]:
         """More sets of angles to try, as shares of the period, given the evenly spread ones."""
 
-    def _grow(self, start: Sequence[int], budget: int, strategy: np.ndarray) -> list[int]:
+    def _grow(self, start: Sequence[int], budget: int, strategy: np.ndarray, progress: Progress) -> list[int]:
         gain = InformationGain(self._model, start)
         allowed = np.isin(np.arange(self.size), strategy)
         while len(gain.chosen) < budget:
+            progress("Choosing", len(gain.chosen) / budget)
             gain.add_best(allowed)
         return gain.chosen
 
