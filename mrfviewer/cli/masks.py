@@ -1,6 +1,7 @@
 """Commands that design, apply and compare k-space masks."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,15 +12,21 @@ from mrfviewer.cli.flags import declare, option, with_flags
 from mrfviewer.cli.options import CHOICES, RAW, check_output, choices_from
 from mrfviewer.core.errors import Advice, InputError
 from mrfviewer.core.flags import flag
+from mrfviewer.sampling.scanner import DEFAULT, Phase, Reconstruction, Scanner
 
 if TYPE_CHECKING:
     from mrfviewer.io.choices import Choices
-    from mrfviewer.sampling.problem import ImageSet
+    from mrfviewer.sampling.candidates import Candidates
+    from mrfviewer.sampling.problem import ImageSet, Sources
+    from mrfviewer.sampling.verdict import Verdict
 
 commands = typer.Typer()
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Fully sampled images or k-space: NIfTI, .npy, .mat, .cfl, .h5.")
+]
+WithVerdict = Annotated[
+    bool, typer.Option("--verdict/--no-verdict", help="Try it under every phase and reconstruction.")
 ]
 _KIND = "What is sampled: lines, ky–kz points of a 3-D scan, radial spokes or spiral interleaves."
 _AXIS = "0 if rows are phase-encoded, 1 if columns are."
@@ -34,7 +41,55 @@ _SOURCES = {
     "is_kspace": declare(bool | None, None, "What an array holds. [default: judged by its look]", "--kspace/--image"),
     "coils": declare(bool, False, "A 3-D array holds the coils of one image, not slices.", "--coils"),
 }
+_PHASE = (
+    "Of the scans that the mask is for: as in the raw data, smooth as in a spin echo, a gradient echo's, or unknown."
+)
+# Each has the name of its field of `Scanner`.
+_SCANNER = {
+    "phase": declare(Phase | None, None, _PHASE, show_default="raw; unknown for magnitudes"),
+    "reconstruction": declare(Reconstruction, DEFAULT.reconstruction, "The program that will reconstruct them."),
+    "field_t": declare(float | None, None, "The gradient echo's field.", show_default=f"{DEFAULT.field_t:g}"),
+    "te_ms": declare(float | None, None, "The gradient echo's echo time.", show_default=f"{DEFAULT.te_ms:g}"),
+}
 _READING = RAW | {name: CHOICES[name] for name in ("series", "variable", "axes", "voxel_size_mm", "echo_times_ms")}
+
+
+def _sources(files: list[Path], flags: dict[str, Any]) -> "Sources":
+    from mrfviewer.sampling.problem import Sources
+
+    chosen = {name: flags[name] for name in _SCANNER if flags[name] is not None}
+    if chosen.keys() & {"field_t", "te_ms"}:
+        chosen.setdefault("phase", "gradient-echo")
+    sources = Sources(files, scanner=Scanner(**chosen), **{name: flags[name] for name in _SOURCES})
+    if flags["phase"] == "raw" and sources.training.simulated:
+        cause = "These images are magnitudes, or their transform, and have no phase of their own."
+        raise InputError(cause, Advice("Give raw k-space, or choose another", "phase"))
+    return sources
+
+
+def _aligned(rows: list[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _verdict_lines(verdict: "Verdict") -> list[str]:
+    from mrfviewer.sampling.verdict import HEADINGS
+
+    rows = [("Chosen", *HEADINGS), *(("yes" if row.intended else "", *row.cells()) for row in verdict.rows)]
+    return [*_aligned([*rows]), *(text for text, _ in verdict.sentences())]
+
+
+def _tell_verdict(sources: "Sources", candidates: "Candidates", order: list[int]) -> None:
+    """The design is worth writing even if its verdict is interrupted, or has no test images."""
+    try:
+        with progress_bar() as progress:
+            verdict = sources.jury().verdict(candidates.pattern(order), len(order), candidates, progress)
+    except (KeyboardInterrupt, InputError) as error:
+        note(f"There is no verdict. {error}")
+        return
+    if sources.test.overlaps(sources.training):
+        note("The verdict is on images that also trained the design, which flatters it.")
+    note(*_verdict_lines(verdict))
 
 
 def _announce(role: str, images: "ImageSet") -> None:
@@ -46,7 +101,7 @@ def _announce(role: str, images: "ImageSet") -> None:
 
 
 @commands.command()
-@with_flags(_SOURCES)
+@with_flags(_SCANNER, _SOURCES)
 def design(
     files: Files,
     count: Annotated[int, option("How many lines, points, spokes or interleaves to acquire.", "--lines", "--count")],
@@ -56,18 +111,22 @@ def design(
     keep: Annotated[Path | None, typer.Option(help="A design that the new one must hold.")] = None,
     pixel_mm: Annotated[float, typer.Option(help="The pixel size of a .seq file's sequence.")] = 1.0,
     tr_ms: Annotated[float | None, typer.Option(help="Its repetition time.", show_default="the shortest")] = None,
+    verdict: WithVerdict = True,
     **flags: Any,
 ) -> None:
     """Design a mask or a trajectory from training images. Ctrl+C stops the search and keeps its best so far."""
     from mrfviewer.io.protocols.pulseq_export import ExportSettings
     from mrfviewer.sampling.files import export_suffixes, load_chosen, save_design
-    from mrfviewer.sampling.problem import DESIGNERS, Sources
+    from mrfviewer.sampling.problem import DESIGNERS
 
-    sources = Sources(files, **flags)
+    sources = _sources(files, flags)
     for output in outputs:
         check_output(output, export_suffixes(DESIGNERS[sources.kind].kind), *files)
     _announce("Training", sources.training)
     designer = sources.designer()
+    note(f"Designing for {designer.scanner}.")
+    if designer.scanner.phase == "unknown":
+        note("For a spin echo that mrfviewer reconstructs, --phase smooth --reconstruction mrfviewer gains far more.")
     candidates = designer.candidates
     start = load_chosen(keep, candidates) if keep else []
     order: list[int] = []
@@ -79,6 +138,9 @@ def design(
         if not order:
             raise
         note("Stopped early; this is the best design so far.")
+    else:
+        if verdict:
+            _tell_verdict(sources, candidates, order)
     # A sequence can be refused for its timing, and then nothing is written.
     for output in sorted(outputs, key=lambda path: path.suffix.lower() != ".seq"):
         save_design(output, candidates, order, sources.training.bart_axes, ExportSettings(pixel_mm, tr_ms))
@@ -144,36 +206,48 @@ def _recon_masked(file: Path, mask: Path, output: Path, sd: Path | None, sources
 
 
 @commands.command()
-@with_flags(_SOURCES)
+@with_flags(_SCANNER, _SOURCES)
 def compare(
     files: Files,
     masks: Annotated[list[Path], typer.Option("--mask", help="A mask to judge; may be repeated.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
+    verdict: WithVerdict = True,
     **flags: Any,
 ) -> None:
-    """Score masks, beside hand-made ones of the same budget."""
+    """Score masks, beside hand-made ones of the same budget, and try them under every phase and reconstruction."""
     from mrfviewer.io.raw.masks import is_mask_file
-    from mrfviewer.sampling.comparison import HEADINGS, Comparison, verdict
+    from mrfviewer.sampling.comparison import HEADINGS, Comparison
+    from mrfviewer.sampling.comparison import verdict as standing
     from mrfviewer.sampling.files import load_design
-    from mrfviewer.sampling.problem import Sources
 
     # In `--mask A B` the parser hands B over as a file of images.
     masks = masks + [file for file in files[1:] if is_mask_file(file)]
     files = [files[0], *(file for file in files[1:] if file not in masks)]
-    sources = Sources(files, **flags)
+    sources = _sources(files, flags)
     _announce("Test", sources.test)
     if not sources.slices and sources.test.overlaps(sources.training):
         note("A file with one image gives it to `design` too; a mask designed on it is flattered here.")
-    comparison = Comparison(sources.test.images)
+    scanner = sources.scanner.given(sources.test.simulated)
+    note(f"Scores are means for {scanner}.")
+    comparison = Comparison(sources.test.images, scanner=scanner)
     designs = [(path.name, load_design(path, sources.candidates(comparison.shape))) for path in masks]
     with progress_bar() as progress:
         budgets = list(comparison.by_budget(designs, progress))
+        jury = sources.jury()
+        verdicts = [
+            (name, jury.verdict(each.pattern, each.count, each.candidates, progress))
+            for name, each in designs
+            if verdict
+        ]
     if as_json:
-        records = [
+        records: list[dict[str, Any]] = [
             {"mask": score.name, candidates.noun: count, **score.mean._asdict(), "sd": score.sd and score.sd._asdict()}
             for count, candidates, own, baselines in budgets
             for score in own + baselines
         ]
+        for name, found in verdicts:
+            record = next(each for each in records if each["mask"] == name and "cases" not in each)
+            record |= {"cases": [row._asdict() for row in found.rows], "central_lines": found.central_lines}
         print(json.dumps(records, indent=2))
         return
     for count, candidates, own, baselines in budgets:
@@ -181,4 +255,6 @@ def compare(
         width = max(len(row[0]) for row in rows)
         for name, l2, *cells in rows:
             print(f"{name:<{width}}  {l2:<13}", *(f"{cell:>8}" for cell in cells))
-        print(*(verdict(score, baselines)[0] for score in own), sep="\n", end="\n\n")
+        print(*(standing(score, baselines)[0] for score in own), sep="\n", end="\n\n")
+    for name, found in verdicts:
+        print(f"{name}, case by case:", *_verdict_lines(found), sep="\n", end="\n\n")

@@ -109,6 +109,9 @@ class Sources:
         scanner = self.scanner.given(self.training.simulated)
         return DESIGNERS[self.kind](self.training.images, self._phase_axis(), scanner, progress)
 
+    def jury(self) -> Jury:
+        return Jury(self.test.images, self.test.simulated, self.scanner.given(self.training.simulated))
+
     def anatomical_plane(self) -> str | None:
         """The plane of the first stack, if its file says how the subject lay."""
         if not self.files:
@@ -153,7 +156,7 @@ class DesignProblem:
         self.designer = sources.designer(progress)
         self.candidates = self.designer.candidates
         self.comparison = Comparison(self.test.images, scanner=self.scanner)
-        self._jury = Jury(self.test.images, self.test.simulated, self.scanner)
+        self._jury = sources.jury()
         # Made now, so that the window's thread need not wait for them.
         self.comparison.prepare(progress)
         self._last: dict[int, np.ndarray] = {}

@@ -56,3 +56,5 @@ class Scanner:
 
 
 DEFAULT = Scanner()
+# The demo is a spin echo that mrfviewer reconstructs, where a design gains most.
+DEMO = Scanner("smooth", "mrfviewer")

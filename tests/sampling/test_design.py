@@ -8,6 +8,7 @@ from mrfviewer.kspace.fourier import to_image, to_kspace
 from mrfviewer.sampling.baselines import BASELINES
 from mrfviewer.sampling.candidates import Lines
 from mrfviewer.sampling.comparison import Comparison, Errors, MaskErrors, errors, verdict
+from mrfviewer.sampling.conditions import AS_GIVEN
 from mrfviewer.sampling.design.lines import LineDesigner
 from mrfviewer.sampling.images import split, with_phase_and_noise
 from mrfviewer.sampling.problem import gather
@@ -20,7 +21,7 @@ SCAN = with_phase_and_noise(HEAD, 0)
 def ratios(training, test, axis):
     comparison = Comparison(test)
     lines = Lines(comparison.shape, axis)
-    own = comparison.score("", [design_mask(training, 64, axis)]).mean.l2
+    own = comparison.score("", [design_mask(training, 64, axis, scanner=AS_GIVEN)]).mean.l2
     return {name: own / comparison.baseline(name, 64, lines).mean.l2 for name in BASELINES if BASELINES[name].lines}
 
 

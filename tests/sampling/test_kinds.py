@@ -13,6 +13,7 @@ from mrfviewer.phantom.brain import anatomy_slices
 from mrfviewer.sampling.baselines import BASELINES
 from mrfviewer.sampling.candidates import Interleaves, Lines, Points, Spokes
 from mrfviewer.sampling.comparison import Comparison
+from mrfviewer.sampling.conditions import AS_GIVEN
 from mrfviewer.sampling.files import load_design, save_design
 from mrfviewer.sampling.images import with_phase_and_noise
 from mrfviewer.sampling.problem import DESIGNERS
@@ -24,14 +25,14 @@ SCAN = with_phase_and_noise(anatomy_slices(1, 48)[0], 0)
 def test_a_multi_coil_design_beats_the_best_hand_made_masks(data):
     scan = load_slices(data / "kspace/espirit_full.cfl").image(0)
     comparison = Comparison([scan])
-    own = comparison.score("", [design_mask([scan], 30, 1)]).mean.l2
+    own = comparison.score("", [design_mask([scan], 30, 1, scanner=AS_GIVEN)]).mean.l2
     for name in ("Regular + calibration", "Variable density"):
         assert own <= 0.95 * comparison.baseline(name, 30, Lines(scan.shape[1:], 1)).mean.l2
 
 
 @pytest.mark.parametrize(("kind", "count"), [("points", 400), ("radial", 12), ("spiral", 6)])
 def test_a_design_keeps_its_start_and_is_no_worse_than_its_baselines(kind, count):
-    designer, comparison = DESIGNERS[kind]([SCAN]), Comparison([SCAN], seeds=1)
+    designer, comparison = DESIGNERS[kind]([SCAN], 0, AS_GIVEN), Comparison([SCAN], seeds=1)
     kept = designer.design(count, [5, 300])
     assert kept[:2] == [5, 300]
     assert len(set(kept)) == len(set(designer.extend(kept[:-1], count))) == count
@@ -43,7 +44,7 @@ def test_a_design_keeps_its_start_and_is_no_worse_than_its_baselines(kind, count
 
 def test_a_spiral_design_gains_on_unseen_images():
     training, *unseen = (with_phase_and_noise(image, seed) for seed, image in enumerate(anatomy_slices(13, 64)))
-    designer, comparison = DESIGNERS["spiral"]([training]), Comparison(unseen)
+    designer, comparison = DESIGNERS["spiral"]([training], 0, AS_GIVEN), Comparison(unseen)
     own = comparison.score("", [designer.candidates.pattern(designer.design(8))]).mean.l2
     uniform, golden = (comparison.baseline(name, 8, designer.candidates).mean.l2 for name in Interleaves.baselines)
     assert own < uniform
@@ -110,8 +111,8 @@ def test_the_commands_take_each_kind_with_coils(cli, tmp_path, monkeypatch, kind
     monkeypatch.chdir(tmp_path)
     np.save("scan.npy", SCAN * np.array([np.linspace(0, 1, 48), np.linspace(1, 0, 48)])[:, None])
     common, count = ("scan.npy", "--coils", "--kind", kind), 600 if kind == "points" else 20
-    assert cli("design", *common, "--count", count, "-o", "design.cfl")[0] == 0
+    assert cli("design", *common, "--count", count, "-o", "design.cfl", "--no-verdict")[0] == 0
     assert cli("recon", *common, "--mask", "design.cfl", "-o", "image.npy")[0] == 0
     truth = np.linalg.norm(np.load("scan.npy"), axis=0)
     assert np.linalg.norm(abs(np.load("image.npy")) - truth) < 0.2 * np.linalg.norm(truth)
-    assert f"{count} of " in cli("compare", *common, "--mask", "design.cfl")[1]
+    assert f"{count} of " in cli("compare", *common, "--mask", "design.cfl", "--no-verdict")[1]

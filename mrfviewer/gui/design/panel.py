@@ -24,6 +24,7 @@ from mrfviewer.io.raw.slices import SLICE_SUFFIXES
 from mrfviewer.sampling.draft import Draft, History
 from mrfviewer.sampling.files import StoredDesign, export_suffixes, load_design, save_design
 from mrfviewer.sampling.problem import DesignProblem, Sources
+from mrfviewer.sampling.scanner import DEMO
 
 _IMAGE_FILTER = f"Images or k-space ({' '.join('*' + suffix for suffix in SLICE_SUFFIXES)})"
 _FORMATS = {".npy": "NumPy", ".mat": "MATLAB", ".cfl": "BART", ".csv": "Ranked table", ".seq": "Pulseq sequence"}
@@ -73,6 +74,7 @@ class DesignPanel(QWidget):
         controls.plane.activated.connect(lambda: self._reload(plane=controls.plane.value))
         controls.kind.activated.connect(lambda: self._reload(kind=controls.kind.value))
         controls.axis.activated.connect(lambda: self._reload(phase_axis=controls.axis.value))
+        controls.scanner_chosen.connect(lambda scanner: self._reload(scanner=scanner))
         controls.shown.valueChanged.connect(self._show_draft)
         controls.lines.valueChanged.connect(self._stop)
         controls.lines.valueChanged.connect(self._show_buttons)
@@ -95,7 +97,7 @@ class DesignPanel(QWidget):
             self._load(Sources(paths, self.controls.kind.value))
 
     def open_demo(self) -> None:
-        self._load(Sources(plane="sagittal", phase_axis=1, kind=self.controls.kind.value))
+        self._load(Sources(plane="sagittal", phase_axis=1, kind=self.controls.kind.value, scanner=DEMO))
 
     def may_close(self) -> bool:
         """Whether the mask may be dropped; asks if it was made by hand and not exported."""
@@ -135,7 +137,7 @@ class DesignPanel(QWidget):
 
         def work(progress: Progress) -> DesignProblem:
             progress("Reading the images", 0.0)
-            return DesignProblem(sources)
+            return DesignProblem(sources, progress)
 
         self._jobs.long.submit("design-load", work, lambda problem: self._adopt(problem, lines), ended)
 
