@@ -111,9 +111,9 @@ class Jury:
             rows.append(self._row(condition, pattern, count, candidates, steady))
         steady.reach(1.0)
         rows.sort(key=lambda row: not row.intended)
-        is_lines = isinstance(candidates, Lines) and isinstance(pattern, np.ndarray)
-        whole = np.all(pattern, axis=1 - candidates.phase_axis) if is_lines else None
-        return Verdict(self._scanner, rows, None if whole is None else _central_lines(whole))
+        if isinstance(candidates, Lines) and isinstance(pattern, np.ndarray):
+            return Verdict(self._scanner, rows, _central_lines(np.all(pattern, axis=1 - candidates.phase_axis)))
+        return Verdict(self._scanner, rows, None)
 
     def _row(
         self, condition: Condition, pattern: Pattern, count: int, candidates: Candidates, progress: Progress

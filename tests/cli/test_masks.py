@@ -53,7 +53,8 @@ def test_a_design_begins_with_the_one_that_it_keeps(cli, head, tmp_path, kind, f
     # No design would choose these of its own accord.
     kept = list(range(1, few + 1))
     save_design(tmp_path / "kept.csv", candidates, kept, (), ExportSettings())
-    assert cli("design", "head.npy", "--kind", kind, "--count", more, "--keep", "kept.csv", "-o", "new.csv")[0] == 0
+    flags = "--kind", kind, "--count", more, "--keep", "kept.csv", "--no-verdict"
+    assert cli("design", "head.npy", *flags, "-o", "new.csv")[0] == 0
     chosen = load_chosen(tmp_path / "new.csv", candidates)
     assert chosen[:few] == kept
     assert len(chosen) == more
@@ -63,7 +64,7 @@ def test_a_design_begins_with_the_one_that_it_keeps(cli, head, tmp_path, kind, f
 def test_bart_accepts_an_exported_mask(cli, head, tmp_path):
     write_cfl(tmp_path / "k.cfl", to_kspace(head)[None])
     write_cfl(tmp_path / "s.cfl", np.ones((1, 64, 64)))
-    assert cli("design", "k.cfl", "--lines", 48, "-o", "mask.cfl")[0] == 0
+    assert cli("design", "k.cfl", "--lines", 48, "-o", "mask.cfl", "--no-verdict")[0] == 0
     command = ["bart", "pics", "-S", "-R", "T:6:0:0.01", "-p", "mask", "k", "s", "x"]
     subprocess.run(command, check=True, capture_output=True)
     assert error(read_cfl(tmp_path / "x.cfl").squeeze(), head) < 0.2
