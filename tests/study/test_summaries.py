@@ -52,6 +52,12 @@ def test_only_what_stands_out_is_flagged():
     }
 
 
+def test_days_with_different_references_are_flagged():
+    days = {"1": "Cortex", "2": "cortex", "3": "Striatum"}
+    outcomes = [replace(exam("A", day), statistics=(replace(row("Tumour", 6), reference=days[day]),)) for day in days]
+    assert list(flags_of(outcomes)) == ["sub-A_ses-3"]
+
+
 def test_a_groups_change_is_that_of_a_paired_t_interval():
     first, later = np.array([[4, 6, 9, 5], [3, 5, 6, 4.5]])
     outcomes = [

@@ -217,9 +217,7 @@ class CourseView(QWidget):
         sentence = course_sentence(points, point, controller.quantity, unit)
         later = points[-1] if point is points[0] else point
         if controller.may_be_the_dose(points[0].outcome, later.outcome):
-            sentence += (
-                " Healthy tissue changed too, most likely with the injection: this is no evidence of a response."
-            )
+            sentence += " The injection most likely differed, so this is no evidence of a response."
         return "\n".join(filter(None, [self._overview(unit), sentence, hint]))
 
     def _overview(self, unit: str) -> str:

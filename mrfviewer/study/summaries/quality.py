@@ -23,7 +23,7 @@ _SD_PER_MAD = 1.4826
 
 
 class Flag(NamedTuple):
-    """`kind` is dose, noise, motion, misfit, scans or warning."""
+    """`kind` is dose, noise, motion, misfit, scans, regions or warning."""
 
     kind: str
     text: str
@@ -33,7 +33,7 @@ def flags_of(outcomes: Sequence[Outcome]) -> dict[str, list[Flag]]:
     """By each exam's prefix. An exam that nothing is wrong with has no entry."""
     fitted = [each for each in outcomes if not each.failure]
     flags = defaultdict(list)
-    for check in (_doses, _noises, _motions, _misfits, _scans, _warnings):
+    for check in (_doses, _noises, _motions, _misfits, _scans, _references, _warnings):
         for outcome, flag in check(fitted):
             flags[outcome.subject.prefix].append(flag)
     return dict(flags)
@@ -118,6 +118,19 @@ def _scans(outcomes: Sequence[Outcome]) -> Iterator[tuple[Outcome, Flag]]:
             if any(measured) and not has_diffusion:
                 text = "Diffusion is assumed here, but measured on another day. That alone can change VSI."
                 yield outcome, Flag("scans", text)
+
+
+def _references(outcomes: Sequence[Outcome]) -> Iterator[tuple[Outcome, Flag]]:
+    for days in _by_subject(outcomes):
+        named = [(each, name) for each in days if (name := _reference_name(each))]
+        for outcome, name in named:
+            if name.lower() != (first := named[0][1]).lower():
+                text = f"Its ratios refer to {name}, and another day's to {first}, so they may not compare."
+                yield outcome, Flag("regions", text)
+
+
+def _reference_name(outcome: Outcome) -> str:
+    return next((row.reference for row in outcome.statistics if row.reference), "")
 
 
 def _warnings(outcomes: Sequence[Outcome]) -> Iterator[tuple[Outcome, Flag]]:

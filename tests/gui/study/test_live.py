@@ -61,6 +61,9 @@ def test_what_is_done_in_maps_is_the_studys(user, folder):
     assert int(bvf_rows(study)[1]["voxels"]) > int(reference["voxels"])
 
     user.press("[")
+    user.type_in("contrast_ppm", "3.5")
+    saved(user)
+    assert study.controller.subject.edits == {"contrast_ppm": "3.5"} and not study.controller.study.plan.edits
     user.choose("Left and right are swapped in the file")
     user.qtbot.waitUntil(lambda: study.controller.subject.sides == ("LAS", False))
     assert study.controller.study.stored.sides == ("", False)
