@@ -20,11 +20,13 @@ def data():
 
 @pytest.fixture(scope="session", autouse=True)
 def cache_folder(tmp_path_factory):
-    """Tests share one model cache, and it is never the user's."""
-    folder = tmp_path_factory.mktemp("cache")
+    """Tests share one model cache, also between parallel workers, and it is never the user's."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
+    folder.mkdir(exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MRFVIEWER_CACHE", str(folder))
-        patch.setenv("MRFVIEWER_STATE", str(folder / "state"))
+        patch.setenv("MRFVIEWER_STATE", str(own / "state"))
         yield folder
 
 
