@@ -33,7 +33,7 @@ class Evidence(NamedTuple):
 
     Its log scale and its tissue then move by `steps` + `following` d. `residuals` (n, D) are in noise SDs, and are
     what no change of the voxel's own tissue or settings explains; they have `freedom` dimensions. `noise` is a factor
-    on the observation's.
+    on the observation's. `misfits` (n,) are the χ² under the observation's noise, at these settings.
     """
 
     precision: np.ndarray
@@ -43,6 +43,7 @@ class Evidence(NamedTuple):
     residuals: np.ndarray
     freedom: float
     noise: np.ndarray
+    misfits: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,8 @@ class Linearisation:
         precision = gram[:, own:, own:] - gram[:, own:, :own] @ solved[:, :, 1:]
         pull = (pulls[:, own:] - gram[:, own:, :own] @ solved[:, :, :1])[:, :, 0]
 
+        misfits = (np.vecdot(residuals, residuals) - np.vecdot(pulls[:, :own, 0], solved[:, :, 0])) * noise**2
+
         # Settings of each voxel's own take up all of the residual that any settings could.
         loose = np.diag([0] * own + [each.sd**-2 / 9 for each in self.unknowns.each])
         inverse = np.linalg.inv(gram + loose)
@@ -88,6 +91,7 @@ class Linearisation:
             residuals / factors[:, None].astype(np.float32),
             float(np.median(freedom)),
             noise * factors,
+            misfits,
         )
 
     def moved(self, tissues: Tissues, steps: np.ndarray) -> Tissues:
@@ -202,7 +206,7 @@ def _gram(columns: np.ndarray) -> np.ndarray:
 def _scales(signals: np.ndarray, simulated: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(n, 1), by least squares."""
     weighted = simulated * weights
-    return (np.vecdot(weighted, signals * weights) / (np.vecdot(weighted, weighted).real + np.float32(1e-20)))[:, None]
+    return (np.vecdot(weighted, signals * weights) / (np.vecdot(weighted, weighted).real + np.float32(1e-36)))[:, None]
 
 
 def _noise_factors(energies: np.ndarray, freedom: np.ndarray) -> np.ndarray:

@@ -126,6 +126,12 @@ class Pool:
         """How far each voxel's B1 (n,) lies from the field."""
         return scatter**2 * self._b1_pulls(state) / (1 + scatter**2 * self.precision[:, 0, 0])
 
+    def gain(self, earlier_misfits: np.ndarray, evidence: Evidence, scatter: float) -> float:
+        """Of log likelihood, less what a B1 of each voxel's own would gain by chance."""
+        gains = (earlier_misfits - evidence.misfits) / evidence.noise**2 * (1 - self.error)
+        by_chance = 1 - 1 / (1 + scatter**2 * self.precision[:, 0, 0])
+        return self.weight * float(np.sum(gains - by_chance)) / 2
+
     def verdict(self, with_ripples: bool = True) -> Verdict:
         precision, pull = self._summed()
         count = self.shapes.shape[1]

@@ -20,6 +20,8 @@ _OWN_ROUNDS = 4
 _RIDGE = 1.0
 # Within this many, a straight line leads truly to the ideal.
 _NEAR = 0.3
+# About the log likelihood that other settings gain by chance, and lose by being many.
+_LEAST_GAIN = 4.0
 _SURELY_IDEAL = 0.9
 # A field whose SD is below this is taken as flat, which spares the model a dimension.
 _FLAT = 0.015
@@ -79,7 +81,11 @@ def find_pulses(
         # From far away, a straight line can seem to lead back to the ideal.
         is_near = np.abs((current - unknowns.ideal) / unknowns.column("sd")).mean(axis=0).max() < _NEAR
         chance_of_ideal = verdict.chance_of_ideal if is_near else min(chance_of_ideal, verdict.chance_of_ideal)
-        scatter = pool.scatter(goal)
+        # At a peak, a voxel's own B1 has no slope to show itself by.
+        scatter = pool.scatter(goal) if done or not problem.protocol.b1_starts else 0
+        if not done:
+            ideal_misfits = evidence.misfits
+            first_chance = chance_of_ideal
         if not done and not scatter and chance_of_ideal > _SURELY_IDEAL:
             break
         if not done and unknowns.include_b1 and problem.protocol.b1_starts:
@@ -87,7 +93,6 @@ def find_pulses(
             smooth = np.linalg.solve(shapes.T @ shapes + _RIDGE * np.eye(shapes.shape[1]), shapes.T @ own_b1)
             state = np.r_[own_b1.mean(), start[1:size], smooth]
             current = pool.settings(state)
-            scatter = 0
             continue
         change = pool.settings(goal) - current
         change[:, 0] += pool.own_b1(goal, scatter)
@@ -101,7 +106,12 @@ def find_pulses(
         with_ripples |= stride.has_arrived or done >= _MOST_ROUNDS // 2
 
     found = partial(FoundPulses, unknowns, tissues=tissues, following=evidence.following)
-    if not scatter and chance_of_ideal > 0.5:
+    # Straight lines can promise more than the simulator keeps, so the gain over the ideal is checked.
+    gain = pool.gain(ideal_misfits, evidence, scatter)
+    if done and gain < _LEAST_GAIN:
+        chance_of_ideal = max(first_chance, 0.5)
+        scatter = 0
+    if not scatter and chance_of_ideal >= 0.5:
         return found(unknowns.ideal, (1 - chance_of_ideal) * pool.errors(verdict.whole, start))
     used = _rounded(unknowns, verdict.chosen)
     if not scatter and (shapes @ used[size:]).std() < _FLAT:
