@@ -15,8 +15,8 @@ from mrfviewer.mapping.residuals.structure import Structure
 
 # A reconstruction gets a share of the difference between adjacent voxels wrong. The share grows with the strength of
 # its prior, which shows in how alike those voxels' errors are.
-_CORRELATIONS = 0.2, 0.35
-_LOST_DETAIL = 0.25, 0.55
+_CORRELATIONS = 0.14, 0.35
+_LOST_DETAIL = 0.25, 0.7
 # Aliasing has heavy tails, so its SD is read where the intervals end.
 _LEVEL = 0.9
 # Tissue has less than this share of its energy in quadrature. Bright voxels are kept whatever theirs.
@@ -75,8 +75,8 @@ class Reconstruction:
             shown = _sds(self.errors @ basis.conj())
             # Far less aliasing reaches a coefficient than a frame.
             sds = shown if self.gridded else np.maximum(shown, sds)
-        # Each of two voxels brings both parts of every coefficient's noise into their distance.
-        from_noise = 4 * energy(sds[..., 1:LEADING])
+        # Each of two voxels brings both parts of every coefficient's noise into their distance, unless they share it.
+        from_noise = 4 * (1 - max(self.correlation, 0)) * energy(sds[..., 1:LEADING])
         detail = np.maximum(self.structure.detail[voxels] - from_noise, 0)
         lost = np.interp(self.correlation, _CORRELATIONS, _LOST_DETAIL)
         return np.sqrt(sds**2 + lost**2 * detail[:, None], dtype=np.float32)

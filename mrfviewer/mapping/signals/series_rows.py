@@ -91,14 +91,15 @@ class SeriesRows(Signals):
     def observation(self, voxels: np.ndarray, model: Model) -> Observation:
         frames, floored = self._measured(voxels, model)
         seen = np.isfinite(frames) & ~self.skipped
-        if self._reconstruction and self._gridded and seen.all():
-            to_coefficients = self._projection(model).conj()
-            noise = self._reconstruction.noise(voxels, self._basis(model), self._noise.at(voxels))
-            return Observation(frames @ to_coefficients, noise, to_coefficients)
         noise = np.where(seen, self._noise.at(voxels), np.inf)
         projection = None
         if model.expansion is not None and self._holds_coefficients(model):
             projection = np.linalg.pinv(model.expansion.T)
+        if self._reconstruction and seen.all():
+            to_coefficients = self._projection(model).conj()
+            projection = to_coefficients if projection is None else projection @ to_coefficients
+            noise = self._reconstruction.noise(voxels, self._basis(model), self._noise.at(voxels))
+            return Observation(frames @ to_coefficients, noise, projection, is_denoised=True)
         coils = floored * (self._array_floor.coils if self._array_floor else 1)
         is_denoised = self._noise.differs_by_sample
         return Observation(np.where(seen, frames, 0), noise, projection, model.magnitude, coils, is_denoised)
