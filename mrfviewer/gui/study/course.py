@@ -24,7 +24,7 @@ from mrfviewer.study.summaries.over_time import REFERENCE, WHOLE, Point, Quantit
 
 # Amber is kept for doubts.
 _GROUP_COLOURS = palette.ACCENT, "#ff5c8a", "#4de1c1", "#c792ff", "#a6e05a", "#7aa2ff"
-# With more subjects than this, only the chosen one and the groups show their intervals.
+# With more subjects than this, or with groups' means, only those and the chosen subject show their intervals.
 _MOST_WITH_BARS = 6
 _MOST_TICKS = 12
 _OUTLINE_HINT = "Double-click an exam, outline a region and mirror it: its ratio to the other side appears here."
@@ -64,8 +64,8 @@ class CoursePlot(SmallPlot):
         for group, colour in colours.items():
             members = {each: points for each, points in subjects.items() if points[0].outcome.subject.group == group}
             lines = [self._line(points, shifts[each]) for each, points in members.items()]
-            self._draw(lines, tint(colour, 110 if few else 45), 1, bars=few)
-            barred += lines if few else []
+            self._draw(lines, tint(colour, 110 if few else 45), 1, bars=few and not means)
+            barred += lines if few and not means else []
         for index, (group, points) in enumerate(means.items()):
             shift = step * (index + 1 + len(subjects) / 2 * few)
             barred.append([(self._places[each.day] + shift, each.figure) for each in points])
@@ -228,11 +228,11 @@ class CourseView(QWidget):
             return ""
         sound = [points for points in followed if not controller.may_be_the_dose(points[0].outcome, points[-1].outcome)]
         senses = Counter(direction(points[-1].since_first) for points in sound)
-        parts = [f"Of {len(followed):,} subjects, {senses[1]:,} clearly rose and {senses[-1]:,} fell."]
+        parts = [f"Of {len(followed):,} subjects, {senses[1]:,} clearly rose and {senses[-1]:,} fell"]
         if doubtful := len(followed) - len(sound):
-            parts.append(f"In {doubtful:,}, the injection hides it: choose a ratio.")
+            parts.append(f"In {doubtful:,}, the injection hides it: choose a ratio")
         for group, points in list(group_courses(controller.courses).items())[: len(_GROUP_COLOURS)]:
             if last := next((each for each in reversed(points) if each.since_first.exists and each.subjects > 1), None):
                 change = change_text(last.since_first, controller.quantity, unit)
-                parts.append(f"{group or 'Mean'}, by {day_name(last.day).lower()}: {change}.")
-        return " ".join(parts)
+                parts.append(f"{group or 'Mean'}, by {day_name(last.day).lower()}: {change}")
+        return " · ".join(parts)
