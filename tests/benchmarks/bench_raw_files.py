@@ -54,7 +54,7 @@ def reading_with_the_library(path):
     since = clock()
     with ismrmrd.Dataset(str(path), create_if_needed=False) as dataset:
         np.array([dataset.read_acquisition(row).data for row in range(dataset.number_of_acquisitions())])
-    print(f"The same with the ismrmrd package: {since()}")
+    print(f"One slice with the ismrmrd package: {since()}")
 
 
 def as_in_the_window(path):
@@ -89,7 +89,7 @@ def main(folder):
         command(path)
     for path in paths:
         reading(path)
-    reading_with_the_library(paths[-1])
+    reading_with_the_library(paths[0])
     print(f"The first scan that is opened: {as_in_the_window(paths[0])}")
     os.utime(paths[0])
     print(f"The next: {as_in_the_window(paths[0])}")
