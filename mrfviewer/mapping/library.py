@@ -61,7 +61,9 @@ class Library:
             kept = self._volumes[file] = stamps, volume
         return kept[1]
 
-    def raw_scan(self, file: ImageFile, request: Request | None = None) -> RawScan:
+    def raw_scan(
+        self, file: ImageFile, request: Request | None = None, source: FingerprintSource | None = None
+    ) -> RawScan:
         """For a `request`, the frames are counted as its protocol's, whose Pulseq file may give the trajectory."""
         if not request:
             return self._raw_scan(file)
@@ -69,7 +71,7 @@ class Library:
             scan = self._raw_scan(file)
             if header_protocol(scan.header, request.sequence):
                 return scan
-        source = _with_edits(self.source(request), request.edits)
+        source = _with_edits(source or self.source(request), request.edits)
         frame_count = source.lengths[0] if source else None
         is_after_contrast = file == request.exam.main if request.exam.is_pair else None
         try:
@@ -172,9 +174,11 @@ class Library:
                 f"{name} is raw k-space, which only the series or both scans of a pair may be. "
                 "`mrfviewer recon` makes images of it."
             )
+        if raw and request.fingerprints:
+            source = source or self.source(request)
 
         def read(file: ImageFile) -> Any:
-            return self.raw_scan(file, request) if file in raw else self.volume(file)
+            return self.raw_scan(file, request, source) if file in raw else self.volume(file)
 
         try:
             volumes = dict(zip(request.images, run(read, request.images), strict=True))

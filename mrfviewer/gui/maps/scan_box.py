@@ -233,12 +233,17 @@ class ScanBox(QWidget):
             if protocol
             else []
         )
+        is_raw = files.exam.main.is_raw
+        if is_raw and "df" not in known:
+            known.append("df")
         widgets: list[QWidget] = [method, scale]
         self._add_noise(grid, exam)
         for name in ("mask", *known):
             present = files.mask if name == "mask" else files.given.get(name)
             what = "mask" if name == "mask" else f"{name} map"
             tip = "Fit only inside a mask." if name == "mask" else f"Take {name} in each voxel from a map."
+            if name == "df" and is_raw:
+                tip = "A field map in Hz, which corrects the blur of long readouts."
             widgets.append(
                 button(
                     f"Drop the {what}" if present else f"Use a {what}…", tip, partial(self._toggle_image, exam, name)
