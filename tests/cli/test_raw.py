@@ -94,7 +94,7 @@ def test_recon_needs_no_mask_and_keeps_a_separate_reference_out_of_the_image(cli
     for name in ("image.nii.gz", "image.npy"):
         assert cli("recon", path, "-o", tmp_path / name)[0] == 0
     written = nib.load(tmp_path / "image.nii.gz")
-    assert np.linalg.norm(np.abs(written.dataobj)[..., 0] - truth) < 0.1 * np.linalg.norm(truth)
+    assert np.linalg.norm(np.abs(written.dataobj)[..., 0] - truth) < 0.05 * np.linalg.norm(truth)
     np.testing.assert_allclose(written.affine @ [20, 16, 0, 1], [0, 0, 0, 1], atol=1e-4)
     np.testing.assert_allclose(np.load(tmp_path / "image.npy"), np.asarray(written.dataobj)[..., 0].T)
     assert json.loads(cli("info", path, "--json")[1])["raw"]["Calibration"] == "16 separate readouts"
