@@ -75,16 +75,15 @@ def test_a_scan_acquired_with_a_designed_mask_gives_the_predicted_maps(cli, tmp_
     assert not any(word in written + output + errors for word in ("Doe", "Jane", "4711"))
 
 
-def test_recon_needs_no_mask_and_keeps_a_separate_reference_out_of_the_image(cli, tmp_path, write_ismrmrd):
+@pytest.mark.parametrize("reference", [range(8, 24), range(12, 20)])
+def test_recon_needs_no_mask_and_leaves_a_separate_reference_out(cli, tmp_path, write_ismrmrd, reference):
     x, y = np.mgrid[-1:1:40j, -1:1:32j]
     image = (x**2 + y**2 < 0.6) * (1.0 + (np.hypot(x - 0.3, y + 0.2) < 0.2))
     coils = np.stack(
         [np.exp(-((x - np.cos(k)) ** 2 + (y - np.sin(k)) ** 2) / 2 + 1j * k * y / 4) for k in range(6)], -1
     )
     kspace = fft2(image[..., None] * coils) + 0.003 * noise(coils.shape, 0)
-    readouts = [
-        {"data": 3j * kspace[:, line].T, "line": line, "flags": ["PARALLEL_CALIBRATION"]} for line in range(8, 24)
-    ]
+    readouts = [{"data": 3j * kspace[:, line].T, "line": line, "flags": ["PARALLEL_CALIBRATION"]} for line in reference]
     readouts += [{"data": kspace[:, line].T, "line": line} for line in range(0, 32, 2)]
     separate = "<parallelImaging><calibrationMode>separate</calibrationMode></parallelImaging>"
     path = write_ismrmrd(
@@ -97,7 +96,7 @@ def test_recon_needs_no_mask_and_keeps_a_separate_reference_out_of_the_image(cli
     assert np.linalg.norm(np.abs(written.dataobj)[..., 0] - truth) < 0.05 * np.linalg.norm(truth)
     np.testing.assert_allclose(written.affine @ [20, 16, 0, 1], [0, 0, 0, 1], atol=1e-4)
     np.testing.assert_allclose(np.load(tmp_path / "image.npy"), np.asarray(written.dataobj)[..., 0].T)
-    assert json.loads(cli("info", path, "--json")[1])["raw"]["Calibration"] == "16 separate readouts"
+    assert json.loads(cli("info", path, "--json")[1])["raw"]["Calibration"] == f"{len(reference)} separate readouts"
 
 
 def test_a_masked_volume_is_written_back_in_its_place(cli, tmp_path):

@@ -130,7 +130,7 @@ def _evening_weights(k: np.ndarray, strengths: np.ndarray, shape: tuple[int, ...
 
     weights = inside.astype(np.float32)
     found = density(weights)
-    most = _MOST_DENSITY * np.median(found[np.bincount(cells[inside], minlength=found.size) > 0])
+    most = _MOST_DENSITY * np.median(found[np.bincount(cells[inside & (strengths > 0)], minlength=found.size) > 0])
     for _ in range(3):
         weights = np.minimum(weights * most / (found[cells] + 1e-6 * most), 1)
         found = density(weights)
