@@ -75,21 +75,36 @@ def test_a_scan_acquired_with_a_designed_mask_gives_the_predicted_maps(cli, tmp_
     assert not any(word in written + output + errors for word in ("Doe", "Jane", "4711"))
 
 
-@pytest.mark.parametrize("reference", [range(8, 24), range(12, 20)])
-def test_recon_needs_no_mask_and_leaves_a_separate_reference_out(cli, tmp_path, write_ismrmrd, reference):
+def coil_scan():
+    """The k-space (40, 32, coils) of a disc, and its magnitude."""
     x, y = np.mgrid[-1:1:40j, -1:1:32j]
     image = (x**2 + y**2 < 0.6) * (1.0 + (np.hypot(x - 0.3, y + 0.2) < 0.2))
     coils = np.stack(
         [np.exp(-((x - np.cos(k)) ** 2 + (y - np.sin(k)) ** 2) / 2 + 1j * k * y / 4) for k in range(6)], -1
     )
     kspace = fft2(image[..., None] * coils) + 0.003 * noise(coils.shape, 0)
+    return kspace, image * np.linalg.norm(coils, axis=-1)
+
+
+def test_a_partial_echo_is_no_worse_than_filled_with_zeros(cli, tmp_path, write_ismrmrd):
+    kspace, truth = coil_scan()
+    readouts = [{"data": kspace[10:, line].T, "line": line, "center_sample": 10} for line in range(32)]
+    path = write_ismrmrd(tmp_path / "scan.h5", readouts, ((40, 32, 1), (200, 160, 4)))
+    assert cli("recon", path, "-o", tmp_path / "image.npy")[0] == 0
+    kspace[:10] = 0
+    filled = np.linalg.norm(np.fft.fftshift(np.fft.ifft2(kspace, axes=(0, 1), norm="ortho"), (0, 1)), axis=-1)
+    assert np.linalg.norm(np.abs(np.load(tmp_path / "image.npy")).T - truth) < np.linalg.norm(filled - truth)
+
+
+@pytest.mark.parametrize("reference", [range(8, 24), range(12, 20)])
+def test_recon_needs_no_mask_and_leaves_a_separate_reference_out(cli, tmp_path, write_ismrmrd, reference):
+    kspace, truth = coil_scan()
     readouts = [{"data": 3j * kspace[:, line].T, "line": line, "flags": ["PARALLEL_CALIBRATION"]} for line in reference]
     readouts += [{"data": kspace[:, line].T, "line": line} for line in range(0, 32, 2)]
     separate = "<parallelImaging><calibrationMode>separate</calibrationMode></parallelImaging>"
     path = write_ismrmrd(
         tmp_path / "scan.h5", [each | AXIAL for each in readouts], ((40, 32, 1), (200, 160, 4)), more=separate
     )
-    truth = image * np.linalg.norm(coils, axis=-1)
     for name in ("image.nii.gz", "image.npy"):
         assert cli("recon", path, "-o", tmp_path / name)[0] == 0
     written = nib.load(tmp_path / "image.nii.gz")

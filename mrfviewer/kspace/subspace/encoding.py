@@ -91,6 +91,8 @@ class OnLines(Encoding):
             shifts = shift_shares(sensitivities).sum(axis=1 - self._phase_axis)
             self.blurred_gram = np.tensordot(linalg.circulant(shifts), self.gram.squeeze(1 - self._phase_axis), 1)
             self.blurred_gram = np.expand_dims(self.blurred_gram, 1 - self._phase_axis)
+            # The solver's steps would be far too long beyond a partial echo, where the coils still reach.
+            self.blurred_density = np.ones_like(self.density)
         return combined(sensitivities, to_image(self.sums))
 
     def normal(self, coefficients: np.ndarray) -> np.ndarray:
