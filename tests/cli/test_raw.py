@@ -18,6 +18,11 @@ def fft2(images):
     return np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(images, (0, 1)), axes=(0, 1), norm="ortho"), (0, 1))
 
 
+def magnitude(kspace):
+    """Of coils that lie along the last axis."""
+    return np.linalg.norm(np.fft.fftshift(np.fft.ifft2(kspace, axes=(0, 1), norm="ortho"), (0, 1)), axis=-1)
+
+
 def noise(shape, seed):
     return np.random.default_rng(seed).normal(size=(*shape, 2)).view(complex)[..., 0]
 
@@ -92,7 +97,7 @@ def test_a_partial_echo_is_no_worse_than_filled_with_zeros(cli, tmp_path, write_
     path = write_ismrmrd(tmp_path / "scan.h5", readouts, ((40, 32, 1), (200, 160, 4)))
     assert cli("recon", path, "-o", tmp_path / "image.npy")[0] == 0
     kspace[:10] = 0
-    filled = np.linalg.norm(np.fft.fftshift(np.fft.ifft2(kspace, axes=(0, 1), norm="ortho"), (0, 1)), axis=-1)
+    filled = magnitude(kspace)
     assert np.linalg.norm(np.abs(np.load(tmp_path / "image.npy")).T - truth) < np.linalg.norm(filled - truth)
 
 
@@ -136,3 +141,27 @@ def test_fit_does_not_take_kspace_for_images(cli, tmp_path):
         "fit", tmp_path / "scan.npy", "--axes", "xyt", "--protocol", "fisp", "-o", tmp_path / "maps"
     )
     assert status and "no trajectory" in errors and "--lines" in errors
+
+
+@pytest.mark.parametrize(("first_point", "first_line"), [(8, 0), (0, 8)])
+def test_partial_fourier_with_a_mask_for_each_echo(cli, tmp_path, write_ismrmrd, first_point, first_line):
+    x, y = np.mgrid[-1:1:32j, -1:1:32j]
+    t2 = np.select([x < -0.2, y < 0], [30, 60], 130)
+    images = (x**2 + y**2 < 0.6)[..., None] * np.exp(-np.arange(1, 17) * 8 / t2[..., None])
+    coils = np.stack(
+        [np.exp(-((x - np.cos(k)) ** 2 + (y - np.sin(k)) ** 2) / 2 + 1j * k * y / 4) for k in range(6)], -1
+    )
+    kspace = fft2(images[..., None] * coils[:, :, None]) + 0.005 * noise((32, 32, 16, 6), 0)
+    mask = (np.random.default_rng(0).random((16, 32)) < 0.25) | (np.abs(np.arange(32) - 16) < 3)
+    mask[:, :first_line] = False
+    readouts = [
+        {"data": kspace[first_point:, line, echo].T, "line": line, "contrast": echo, "center_sample": 16 - first_point}
+        for echo, line in np.argwhere(mask)
+    ]
+    path = write_ismrmrd(tmp_path / "scan.h5", readouts, ((32, 32, 1), (160, 160, 4)))
+    assert cli("recon", path, "-o", tmp_path / "echoes.npy")[0] == 0
+    truth = images * np.linalg.norm(coils, axis=-1, keepdims=True)
+    # Beside a scan of twice the lines: all of the same part of k-space, with zeros for the rest.
+    kspace[:first_point] = kspace[:, :first_line] = 0
+    found = np.abs(np.load(tmp_path / "echoes.npy")).T
+    assert np.linalg.norm(found - truth) < np.linalg.norm(magnitude(kspace) - truth)

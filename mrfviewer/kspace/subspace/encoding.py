@@ -95,6 +95,10 @@ class OnLines(Encoding):
             self.blurred_density = np.ones_like(self.density)
         return combined(sensitivities, to_image(self.sums))
 
+    def roughly_inverted(self, data: np.ndarray) -> np.ndarray:
+        """Coil by coil. Once combined, the strong central lines spill into weak ones, whose inverse magnifies them."""
+        return combined(self.sensitivities, super().roughly_inverted(to_image(self.sums)))
+
     def normal(self, coefficients: np.ndarray) -> np.ndarray:
         total = np.zeros_like(coefficients)
         for coil in self.sensitivities:
