@@ -6,6 +6,8 @@ from functools import cached_property
 import finufft
 import numpy as np
 from scipy import fft, sparse
+from scipy.integrate import cumulative_trapezoid
+from scipy.interpolate import CubicSpline
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from mrfviewer.kspace.operators.base import Operator
@@ -15,6 +17,8 @@ from mrfviewer.kspace.planes import white_noise
 NYQUIST_INTERLEAVES = 32
 # The radius grows as this power of the angle, so the centre is sampled more densely than the edge.
 _SPIRAL_POWER = 2
+# In cycles per pixel. At 1 mm, a clinical scanner's slew rate brings it to its largest gradient about here.
+_FULL_SPEED_RADIUS = 0.25
 _TOLERANCE = 1e-4
 
 
@@ -25,11 +29,30 @@ def spoke(size: int) -> np.ndarray:
 
 def interleaf(size: int) -> np.ndarray:
     """A variable-density spiral out from the centre, as complex k in cycles per pixel, a grid step apart."""
-    turns = _SPIRAL_POWER * size / 2 / NYQUIST_INTERLEAVES
-    along = np.linspace(0, 1, 64 * size)
-    path = 0.5 * along**_SPIRAL_POWER * np.exp(2j * np.pi * turns * along)
+    path = _spiral(np.linspace(0, 1, 64 * size), size)
     length = np.concatenate([[0], np.cumsum(np.abs(np.diff(path)))])
     return np.interp(np.arange(0, length[-1], 1 / size), length, path)
+
+
+def timed_interleaf(size: int) -> np.ndarray:
+    """The same spiral as gradients can play it, at even times: from rest, up to a grid step for each sample.
+
+    Limits and fields of view change only the time between the samples, so a design holds on every scanner.
+    """
+    along = np.linspace(0, 1, 64 * size)
+    velocity = np.gradient(size * _spiral(along, size), along, edge_order=2)
+    bending = np.abs(np.gradient(velocity, along, edge_order=2))
+    # Samples for each unit of `along`, under the slew rate's limit and under the gradient's. The larger holds.
+    paces = np.sqrt(bending * _FULL_SPEED_RADIUS * size), np.abs(velocity)
+    times = cumulative_trapezoid(np.linalg.norm(paces, 8, axis=0), along, initial=0)
+    # Scanners take samples in fours.
+    samples = 4 * int(times[-1] / 4 + 2)
+    return _spiral(CubicSpline(times, along)(np.linspace(0, times[-1], samples)), size)
+
+
+def _spiral(along: np.ndarray, size: int) -> np.ndarray:
+    turns = _SPIRAL_POWER * size / 2 / NYQUIST_INTERLEAVES
+    return 0.5 * along**_SPIRAL_POWER * np.exp(2j * np.pi * turns * along)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfviewer.kspace.lines import check_budget, line_mask
 from mrfviewer.kspace.measurement import Pattern
-from mrfviewer.kspace.trajectory import NYQUIST_INTERLEAVES, Trajectory, interleaf, spoke
+from mrfviewer.kspace.trajectory import NYQUIST_INTERLEAVES, Trajectory, spoke, timed_interleaf
 from mrfviewer.sampling.baselines import BASELINES, nearest_points, poisson_disc, radii
 
 Indices = Sequence[int] | np.ndarray
@@ -136,4 +136,4 @@ class Interleaves(Shots):
     noun = "interleaves"
     period = 2 * np.pi
     full = NYQUIST_INTERLEAVES
-    shot = staticmethod(interleaf)
+    shot = staticmethod(timed_interleaf)
