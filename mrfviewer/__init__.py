@@ -7,10 +7,13 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `import mrfviewer` costs neither numba nor Qt.
 _HOMES = {
+    "ExportSettings": "io.protocols.pulseq_export.settings",
+    "Limits": "io.protocols.pulseq_export.settings",
     "Gllim": "inference.gllim",
     "InputError": "core.errors",
     "Scanner": "sampling.scanner",
     "design_mask": "sampling.design.lines",
+    "export_sequence": "io.protocols.pulseq_export.writing",
     "fit_scan": "mapping.fitting.fit",
     "load_protocol": "io.protocols.toml",
     "load_volume": "io.volumes",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mrfviewer.core.errors import InputError, reading
+from mrfviewer.io.protocols.pulseq_definitions import frame_count
 from mrfviewer.io.protocols.pulseq_file import open_pulseq
 from mrfviewer.io.protocols.pulseq_train import Excitation, Prepared, PulseqTrain
 from mrfviewer.sequences.protocol import MAX_SAMPLES
@@ -20,7 +21,8 @@ def read_pulseq(path: Path, every_repeat: bool | None = None, repeated: bool = F
     """The train under a protocol's names. `repeated` says that the protocol states the repeats itself.
 
     A file that repeats one train gives that train and its `repeats`, unless `every_repeat` is true. By default
-    it is true for a slice, and false for a slab, whose repeats encode the partitions of the same frames.
+    it is true for a slice, and false for a slab, whose repeats encode the partitions of the same frames, and for a
+    file that defines how many frames it has.
     """
     file = open_pulseq(path)
     with reading(path, "a Pulseq sequence"):
@@ -29,7 +31,8 @@ def read_pulseq(path: Path, every_repeat: bool | None = None, repeated: bool = F
             events = list(train.events())
         except InputError as error:
             raise InputError(f"{path.name}: {error}") from error
-        wants_one_train = every_repeat is False or (train.is_slab and (repeated or every_repeat is None))
+        repeats_frames = train.is_slab or frame_count(file.definitions) > 1
+        wants_one_train = every_repeat is False or (repeats_frames and (repeated or every_repeat is None))
         repeats = _repeats(events, train.spoiled) if wants_one_train else 1
         length = len(events) // repeats
         period_s = train.duration_s if repeats == 1 else events[length].time_s - events[0].time_s

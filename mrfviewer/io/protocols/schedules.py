@@ -12,6 +12,8 @@ import numpy as np
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.units import factors_to
 from mrfviewer.io.tables import Table, read_table
+from mrfviewer.sequences.gesfidse import Gesfidse
+from mrfviewer.sequences.gradient_echo import GradientEcho
 from mrfviewer.sequences.protocol import Protocol
 
 # The words by which a column or variable names each setting. The first setting to match takes it.
@@ -42,6 +44,10 @@ Columns = dict[str, Callable[[], np.ndarray]]
 def resolve_schedules(settings: dict[str, Any], kind: type[Protocol], folder: Path) -> dict[str, Any]:
     """The settings, with `schedule` and every reference to a file replaced by numbers."""
     settings = dict(settings)
+    if kind in (Gesfidse, GradientEcho) and _is_pulseq(str(settings.get("schedule"))):
+        from mrfviewer.io.protocols.pulseq_echoes import read_pulseq_echoes
+
+        settings = read_pulseq_echoes(_path(folder, settings.pop("schedule")), kind is Gesfidse) | settings
     pulseq = cache(lambda file: _read_pulseq(_path(folder, file), settings))
     read = cache(lambda file: _pulseq_columns(pulseq(file)) if _is_pulseq(file) else _read_columns(_path(folder, file)))
     keys = [key for key in (*_WORDS, "echo_times_ms", "slice_profile") if key in kind.model_fields]

@@ -23,10 +23,14 @@ BUILT_IN = ("gesfidse", "fisp", "bssfp")
 
 
 def load_protocol(source: Path | str) -> Protocol:
-    """Read a TOML file, with the schedule files that it names, or take one of `BUILT_IN`."""
+    """Read a TOML file, with the schedule files that it names, or a Pulseq sequence; or take one of `BUILT_IN`."""
     path = Path(source)
     if (name := str(source).lower()) in BUILT_IN and not path.is_file():
         path = Path(str(files("mrfviewer.resources") / "protocols" / f"{name}.toml"))
+    if path.suffix.lower() == ".seq":
+        from mrfviewer.io.protocols.pulseq_echoes import pulseq_protocol
+
+        return _protocol(pulseq_protocol(path), path.parent)
     with reading(path, "a TOML protocol"):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} is larger than {MAX_BYTES >> 20} MB, the limit for a protocol.")
@@ -39,6 +43,8 @@ def load_protocol(source: Path | str) -> Protocol:
 
 def pulseq_file_of(path: Path) -> Path | None:
     """The Pulseq sequence that a protocol takes its schedule from, if it does."""
+    if path.suffix.lower() == ".seq":
+        return path
     with reading(path, "a TOML protocol"):
         settings = _respelled(tomllib.loads(path.read_text(encoding="utf-8-sig")), ["schedule"])
     schedule = str(settings.get("schedule", "")).replace("\\", "/")

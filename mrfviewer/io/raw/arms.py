@@ -28,7 +28,8 @@ _LARGEST_GUESS = 512
 class Arms:
     """`k` (arms, points, 2 or 3) as a file has it. `played` lists its rows as the readouts take them.
 
-    A Pulseq file also tells its `unit`, field of view and dwell time, and how many readouts precede any pulse.
+    A Pulseq file also tells its `unit`, field of view and dwell time, and how many readouts precede any pulse. It
+    may give the `frames` of those that it plays.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Arms:
     fov_mm: tuple[float, ...] | None = None
     dwell_us: float | None = None
     noise_readouts: int = 0
+    frames: np.ndarray | None = None
 
 
 def read_arms(path: Path) -> Arms:
@@ -46,6 +48,7 @@ def read_arms(path: Path) -> Arms:
 
         found = read_pulseq_trajectory(path)
         arms = Arms(path.name, found.k_per_m, found.played, "cycles/m", found.fov_mm, found.dwell_us, found.unexcited)
+        arms = replace(arms, frames=found.frames)
         if arms.fov_mm and (steps := kz_steps(arms)) is not None:
             # Sequences state the thickness of their slab or of one partition, but the steps in kz leave no doubt.
             slab_mm = 1000 * np.ptp(steps) / np.ptp(arms.k[:, 0, 2])

@@ -76,6 +76,8 @@ def read_mask(path: Path, shape: tuple[int, ...], phase_axis: int = 0) -> Stored
 
 def _read_line_table(path: Path, shape: tuple[int, ...], phase_axis: int) -> StoredMask:
     table = read_table(path)
+    if "frame" in table.header and np.ptp(table.numbers("frame")):
+        raise InputError(f"{path.name} holds a mask for each frame; it can be judged by its maps, not by one image.")
     if {"kz", "angle_deg"} & set(table.header):
         raise InputError(f"{path.name} lists points, spokes or interleaves, not lines; choose that kind of sampling.")
     known = ("rank", "index", "ky", "phase_axis", "matrix")

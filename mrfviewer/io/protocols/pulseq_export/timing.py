@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from mrfviewer.core.errors import InputError
+from mrfviewer.io.protocols.pulseq_definitions import protocol_definitions
 from mrfviewer.io.protocols.pulseq_export.blocks import Block, TooShortError
 from mrfviewer.io.protocols.pulseq_export.echoes import play_echoes
 from mrfviewer.io.protocols.pulseq_export.encoding import Encoding, encoding_of
 from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings, Limits
-from mrfviewer.io.protocols.pulseq_definitions import protocol_definitions
 from mrfviewer.io.protocols.pulseq_export.train import play_train
 from mrfviewer.kspace.measurement import Pattern
 from mrfviewer.sequences.fisp import Fisp

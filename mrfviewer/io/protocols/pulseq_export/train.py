@@ -59,7 +59,11 @@ class _Player:
         phases = protocol.pulse_phases_deg()[:-1]
         excitation = SlicePulse("excitation", np.abs(flips).max(), encoding.fov_m[2], pulse_us, limits)
         self._pulses = [excitation.block(*each) for each in zip(flips.tolist(), phases.tolist(), strict=True)]
-        self._receiver_deg = (protocol.per_pulse("receiver_phase_deg") if protocol.receiver_phase_deg else phases).tolist()
+        dummies = protocol.events().pulses[: protocol.dummy_pulses]
+        self._dummies = [excitation.block(float(each["flip_deg"]), float(each["phase_deg"])) for each in dummies]
+        self._receiver_deg = (
+            protocol.per_pulse("receiver_phase_deg") if protocol.receiver_phase_deg else phases
+        ).tolist()
         self._te_us = [on_raster(time_ms) for time_ms in protocol.per_pulse("te_ms")]
         self._tr_us = [on_raster(time_ms) for time_ms in protocol.per_pulse("tr_ms")]
         self._unread = set(protocol.unread_pulses)
@@ -83,20 +87,16 @@ class _Player:
             for index in range(len(self._pulses)):
                 for preparation in self._preparations.get(index + 1, ()):
                     self._prepare(preparation)
-                for _ in range(0 if index else self._protocol.dummy_pulses):
-                    self._excite(index)
+                for dummy in () if index else self._dummies:
+                    self._pulse(dummy, "TR", self._tr_us[0])
                     self.timeline.add(self._spoiler)
-                start_us = self._excite(index)
+                start_us = self.next_us
+                self._pulse(self._pulses[index], "TR", self._tr_us[index])
                 if shot is None or index + 1 in self._unread:
                     self.timeline.add(self._spoiler)
                 else:
                     self._read(index, start_us, shot, next(frames))
             self._wait(last_wait_ms if repeat == repeats else self._protocol.wait_ms)
-
-    def _excite(self, index: int) -> int:
-        start_us = self.next_us
-        self._pulse(self._pulses[index], "TR", self._tr_us[index])
-        return start_us
 
     def _read(self, index: int, start_us: int, shot: int, frame: int) -> None:
         arm = self._encoding.order[shot, frame]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfviewer.core.errors import InputError
+from mrfviewer.core.errors import Advice, InputError
 from mrfviewer.core.limits import MAX_SIZE, shape_text
 from mrfviewer.io.arrays import check_suffix, read_array
 from mrfviewer.io.raw.masks import MASK_SUFFIXES
@@ -47,8 +47,11 @@ class LineList(NamedTuple):
 
 
 def read_line_list(path: Path) -> LineList:
-    if check_suffix(path, MASK_SUFFIXES) == ".csv":
+    suffix = check_suffix(path, (*MASK_SUFFIXES, ".seq"))
+    if suffix == ".csv":
         return _from_table(path)
+    if suffix == ".seq":
+        return _from_sequence(path)
     array = read_array(path, ("lines", "mask", "pattern")).real.squeeze()
     if not array.any() or array.ndim not in (1, 2, 3):
         raise InputError(f"{path.name} ({shape_text(array.shape) or 'one number'}) lists no lines.")
@@ -62,6 +65,15 @@ def read_line_list(path: Path) -> LineList:
     # MATLAB counts from 1.
     from_one = path.suffix.lower() == ".mat" and lines.min() > 0
     return LineList(lines - from_one, frames, signed=signed)
+
+
+def _from_sequence(path: Path) -> LineList:
+    from mrfviewer.io.raw.sequences import read_sequence_lines
+
+    found = read_sequence_lines(path)
+    if found.kz.any():
+        raise InputError(f"{path.name} encodes a slab.", Advice("Give it as", "trajectory"))
+    return LineList(found.ky, found.frames, found.size, True, found.phase_axis)
 
 
 def _from_mask(path: Path, mask: np.ndarray) -> LineList:

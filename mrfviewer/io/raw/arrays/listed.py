@@ -32,7 +32,11 @@ def along_arms(scan: ArrayScan, arms: Arms) -> Contents:
     entries = counters.pop("entry") - (prod(layout) - arms.played.size)
     noise_rows = counters["row"][entries < 0]
     counters = subset(counters, entries >= 0)
-    arm_of = arms.played.ravel()[entries[entries >= 0]]
+    entries = entries[entries >= 0]
+    if arms.frames is not None:
+        entries = np.argsort(arms.frames, kind="stable")[entries] if "frame" in sizes else entries
+        counters["frame"] = arms.frames[entries]
+    arm_of = arms.played.ravel()[entries]
     different, which = distinct(arms.k[..., :2])
     found = scaled(scan.name, different, Plane(fov_mm=arms.fov_mm), scan.choices, arms.unit)
     counters["step"] = which[arm_of]
@@ -81,7 +85,8 @@ def along_lines(scan: ArrayScan, name: str, listed: LineList) -> Contents:
     counters = _numbered(scan, sizes, layout)
     entries = counters.pop("entry")
     if listed.frames is not None:
-        entries = np.argsort(listed.frames, kind="stable")[entries] if len(layout) > 1 else entries
+        is_by_frame = len(layout) > 1 or "frame" in sizes
+        entries = np.argsort(listed.frames, kind="stable")[entries] if is_by_frame else entries
         counters["frame"] = listed.frames[entries]
     counters["step"] = listed.on_matrix(name, size)[entries]
     return scan.contents(sizes, "points", counters, (points, size), None)
