@@ -9,13 +9,15 @@ import typer
 
 from mrfviewer.cli.console import note, progress_bar
 from mrfviewer.cli.flags import declare, option, with_flags
-from mrfviewer.cli.options import CHOICES, RAW, check_output, choices_from
+from mrfviewer.cli.options import CHOICES, RAW, SOURCE, check_output, choices_from, protocol_from
+from mrfviewer.cli.sequence import SEQUENCE, given_for_sequence, sequence_settings
 from mrfviewer.core.errors import Advice, InputError
 from mrfviewer.core.flags import flag
 from mrfviewer.sampling.scanner import DEFAULT, Phase, Reconstruction, Scanner
 
 if TYPE_CHECKING:
     from mrfviewer.io.choices import Choices
+    from mrfviewer.io.protocols.pulseq_export import ExportSettings
     from mrfviewer.sampling.candidates import Candidates
     from mrfviewer.sampling.problem import ImageSet, Sources
     from mrfviewer.sampling.verdict import Verdict
@@ -51,6 +53,12 @@ _SCANNER = {
     "field_t": declare(float | None, None, "The gradient echo's field.", show_default=f"{DEFAULT.field_t:g}"),
     "te_ms": declare(float | None, None, "The gradient echo's echo time.", show_default=f"{DEFAULT.te_ms:g}"),
 }
+_SEQUENCE = {
+    "protocol": declare(Path | None, None, "A .seq file's protocol, or gesfidse or fisp.", metavar="TOML"),
+    "edits": SOURCE["edits"],
+    # The design's own --te-ms serves for both.
+    **{name: each for name, each in SEQUENCE.items() if name != "te_ms"},
+}
 _READING = RAW | {name: CHOICES[name] for name in ("series", "variable", "axes", "voxel_size_mm", "echo_times_ms")}
 
 
@@ -65,6 +73,18 @@ def _sources(files: list[Path], flags: dict[str, Any]) -> "Sources":
         cause = "These images are magnitudes, or their transform, and have no phase of their own."
         raise InputError(cause, Advice("Give raw k-space, or choose another", "phase"))
     return sources
+
+
+def _export_settings(flags: dict[str, Any]) -> "ExportSettings":
+    from mrfviewer.io.protocols.pulseq_export import ExportSettings
+
+    if flags["edits"] and not flags["protocol"]:
+        raise InputError("--set goes with --protocol.")
+    protocol = protocol_from(flags["protocol"], flags["edits"]) if flags["protocol"] else None
+    # Beside a protocol's own echo times, --te-ms says only which echo the design is for.
+    has_echoes = protocol and protocol.sample_count
+    given = given_for_sequence(flags | {"te_ms": None} if has_echoes else flags)
+    return sequence_settings(given, ExportSettings(protocol=protocol))
 
 
 def _aligned(rows: list[Sequence[str]]) -> list[str]:
@@ -101,7 +121,7 @@ def _announce(role: str, images: "ImageSet") -> None:
 
 
 @commands.command()
-@with_flags(_SCANNER, _SOURCES)
+@with_flags(_SCANNER, _SOURCES, _SEQUENCE)
 def design(
     files: Files,
     count: Annotated[int, option("How many lines, points, spokes or interleaves to acquire.", "--lines", "--count")],
@@ -109,19 +129,17 @@ def design(
         list[Path], option("A .npy, .mat, .cfl, .csv or Pulseq .seq; may be repeated.", "-o", "--output")
     ],
     keep: Annotated[Path | None, typer.Option(help="A design that the new one must hold.")] = None,
-    pixel_mm: Annotated[float, typer.Option(help="The pixel size of a .seq file's sequence.")] = 1.0,
-    tr_ms: Annotated[float | None, typer.Option(help="Its repetition time.", show_default="the shortest")] = None,
     verdict: WithVerdict = True,
     **flags: Any,
 ) -> None:
     """Design a mask or a trajectory from training images. Ctrl+C stops the search and keeps its best so far."""
-    from mrfviewer.io.protocols.pulseq_export import ExportSettings
-    from mrfviewer.sampling.files import export_suffixes, load_chosen, save_design
-    from mrfviewer.sampling.problem import DESIGNERS
+    from mrfviewer.io.protocols.pulseq_export.timing import timed_sequence
+    from mrfviewer.sampling.files import DESIGN_SUFFIXES, load_chosen, phase_axis_of, save_design
 
     sources = _sources(files, flags)
     for output in outputs:
-        check_output(output, export_suffixes(DESIGNERS[sources.kind].kind), *files)
+        check_output(output, DESIGN_SUFFIXES, *files)
+    settings = _export_settings(flags)
     _announce("Training", sources.training)
     designer = sources.designer()
     note(f"Designing for {designer.scanner}.")
@@ -129,6 +147,10 @@ def design(
         note("For a spin echo that mrfviewer reconstructs, --phase smooth --reconstruction mrfviewer gains far more.")
     candidates = designer.candidates
     start = load_chosen(keep, candidates) if keep else []
+    if any(output.suffix.lower() == ".seq" for output in outputs):
+        # Timing that even a baseline cannot keep is refused before the long search.
+        trial = candidates.baseline(next(iter(candidates.baselines)), count)
+        timed_sequence(trial, settings, phase_axis_of(candidates))
     order: list[int] = []
     try:
         with progress_bar() as progress:
@@ -143,7 +165,8 @@ def design(
             _tell_verdict(sources, candidates, order)
     # A sequence can be refused for its timing, and then nothing is written.
     for output in sorted(outputs, key=lambda path: path.suffix.lower() != ".seq"):
-        save_design(output, candidates, order, sources.training.bart_axes, ExportSettings(pixel_mm, tr_ms))
+        if summary := save_design(output, candidates, order, sources.training.bart_axes, settings):
+            note(summary)
         print(f"{output}: {candidates.budget_text(count)}, {candidates.full / count:.1f}× faster")
 
 

@@ -11,30 +11,32 @@ if TYPE_CHECKING:
 
 
 def _flag(kind: Any, help_text: str, name: str, metavar: str) -> Flag:
-    return declare(kind | None, None, help_text, name, metavar=metavar, rich_help_panel="A Pulseq .seq file")
+    return declare(kind | None, None, f"For a .seq: {help_text}", name, metavar=metavar)
 
 
 SEQUENCE = {
-    "pixel_mm": _flag(float, "The pixel size.", "--pixel-mm", "MM"),
-    "fov_mm": _flag(str, "Or the field of view: the longer side, or ROWS,COLUMNS.", "--fov-mm", "MM"),
-    "slice_mm": _flag(float, "The slice's thickness.", "--slice-mm", "MM"),
-    "te_ms": _flag(float, "A plain gradient echo's TE. [default: short]", "--te-ms", "MS"),
+    "pixel_mm": _flag(float, "the pixel size.", "--pixel-mm", "MM"),
+    "fov_mm": _flag(str, "or the field of view: the longer side, or ROWS,COLUMNS.", "--fov-mm", "MM"),
+    "slice_mm": _flag(float, "the slice's thickness.", "--slice-mm", "MM"),
+    "te_ms": _flag(float, "a plain gradient echo's TE. [default: short]", "--te-ms", "MS"),
     "tr_ms": _flag(float, "TR. [default: the shortest, or 4000 for GESFIDSE]", "--tr-ms", "MS"),
-    "flip_deg": _flag(float, "The flip angle. [default: 10, or 90 for GESFIDSE]", "--flip-deg", "DEG"),
-    "wait_ms": _flag(float, "Repeat a FISP train after this wait, not after full recovery.", "--wait-ms", "MS"),
-    "arms_per_frame": _flag(int, "Each frame takes this many arms in turn. [default: all]", "--arms-per-frame", "N"),
+    "flip_deg": _flag(float, "the flip angle. [default: 10, or 90 for GESFIDSE]", "--flip-deg", "DEG"),
+    "wait_ms": _flag(float, "repeat a FISP train after this wait, not after full recovery.", "--wait-ms", "MS"),
+    "arms_per_frame": _flag(int, "each frame takes this many arms in turn. [default: all]", "--arms-per-frame", "N"),
     "limits": _flag(
-        Literal["modest", "clinical", "preclinical"], "modest, clinical or preclinical limits.", "--limits", "KIND"
+        Literal["modest", "clinical", "preclinical"],
+        "the limits of a modest, clinical or preclinical scanner.",
+        "--limits",
+        "KIND",
     ),
-    "gradient_mt_per_m": _flag(float, "The largest gradient, in mT/m.", "--max-gradient", "G"),
-    "slew_t_per_m_s": _flag(float, "The largest slew rate, in T/m/s.", "--max-slew", "S"),
-    "b1_ut": _flag(float, "The largest B1, in µT.", "--max-b1", "B1"),
+    "gradient_mt_per_m": _flag(float, "the largest gradient, in mT/m.", "--max-gradient", "G"),
+    "slew_t_per_m_s": _flag(float, "the largest slew rate, in T/m/s.", "--max-slew", "S"),
+    "b1_ut": _flag(float, "the largest B1, in µT.", "--max-b1", "B1"),
 }
 
 
-def take_sequence_flags(flags: dict[str, Any]) -> dict[str, Any]:
-    """Remove them from a command's flags, and return those that were given."""
-    return {name: value for name in SEQUENCE if (value := flags.pop(name, None)) is not None}
+def given_for_sequence(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: flags[name] for name in SEQUENCE if flags.get(name) is not None}
 
 
 def sequence_settings(given: dict[str, Any], defaults: "ExportSettings") -> "ExportSettings":

@@ -8,7 +8,7 @@ from mrfviewer.core.atomic import staged
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.io.arrays import check_suffix
-from mrfviewer.io.protocols.pulseq_export.settings import EXPORTABLE, SCANNERS, ExportSettings
+from mrfviewer.io.protocols.pulseq_export.settings import SCANNERS, ExportSettings
 from mrfviewer.io.protocols.pulseq_export.timing import timed_sequence
 from mrfviewer.io.protocols.pulseq_export.writing import write_timed
 from mrfviewer.io.raw.frame_lines import write_frame_lines
@@ -17,10 +17,6 @@ from mrfviewer.sampling.files import DESIGN_SUFFIXES
 
 # Only an animal scanner images a smaller field.
 _PRECLINICAL_FOV_MM = 80
-
-
-def can_export_sequence(scan: FullScan) -> bool:
-    return isinstance(scan.maps.record.protocol, EXPORTABLE)
 
 
 def scan_settings(scan: FullScan) -> ExportSettings:

@@ -52,7 +52,7 @@ def save_design(
     settings: ExportSettings,
     progress: Progress = silent,
 ) -> str:
-    """`bart_axes` is the shape to give a mask in a `.cfl` file. Of a sequence with these `settings`, returns a summary."""
+    """`bart_axes` shapes a mask in a `.cfl` file. Of a sequence with these `settings`, a summary is returned."""
     suffix = check_suffix(path, DESIGN_SUFFIXES)
     pattern = candidates.pattern(chosen)
     if suffix == ".seq":

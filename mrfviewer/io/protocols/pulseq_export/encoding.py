@@ -69,7 +69,7 @@ def encoding_of(pattern: Pattern, phase_axis: int | None, settings: ExportSettin
         return _on_grid(masks, 0, sizes, (max(shape), *shape), settings)
     if phase_axis not in (0, 1):
         raise InputError(f"The phase-encode axis must be 0 or 1, not {phase_axis}.")
-    lines = masks.any(axis=2 - phase_axis)
+    lines = np.asarray(masks.any(axis=2 - phase_axis))
     if (lines != masks.all(axis=2 - phase_axis)).any():
         raise InputError(f"The mask is not made of whole lines along axis {phase_axis}.")
     # Rows lie along y, and columns along x.
