@@ -53,7 +53,7 @@ def scores(maps, scan, name):
 
 
 def mrpro_coefficients(scan, basis):
-    """Ten density-weighted steps of conjugate gradients, given the true sensitivities."""
+    """Ten density-weighted steps of CG, given the true sensitivities. Its tolerance takes double precision."""
     import torch
     from mrpro.algorithms.optimizers import cg
     from mrpro.data import KTrajectory, SpatialDimension
@@ -62,12 +62,12 @@ def mrpro_coefficients(scan, basis):
     torch.set_num_threads(1)
     size = len(scan.tissue)
     matrix = SpatialDimension(1, size, size)
-    ky, kx = torch.tensor(scan.arms, dtype=torch.float32).movedim(-1, 0)[:, None, None, None]
-    fourier = NonUniformFastFourierOp((-2, -1), matrix, matrix, KTrajectory(torch.zeros(1, 1, 1, 1, 1), ky, kx))
+    ky, kx = torch.tensor(scan.arms, dtype=torch.float64).movedim(-1, 0)[:, None, None, None]
+    fourier = NonUniformFastFourierOp((-2, -1), matrix, matrix, KTrajectory(0 * kx[..., :1, :1], ky, kx))
     radius = np.linalg.norm(scan.arms, axis=-1)
-    density = torch.tensor(radius * np.abs(np.gradient(radius, axis=1)) + 1e-3, dtype=torch.float32)
+    density = torch.tensor(radius * np.abs(np.gradient(radius, axis=1)) + 1e-3, dtype=torch.float64)
     by_arm = np.eye(len(scan.arms))[scan.arm_of_frame]
-    grams = torch.tensor(np.einsum("ta,tk,tl->akl", by_arm, basis.conj(), basis), dtype=torch.complex64)
+    grams = torch.tensor(np.einsum("ta,tk,tl->akl", by_arm, basis.conj(), basis), dtype=torch.complex128)
     sums = np.einsum("ta,tk,tcp->kcap", by_arm, basis.conj(), scan.samples, optimize=True)
     coils = torch.tensor(scan.sensitivities)[:, None]
 
@@ -77,7 +77,7 @@ def mrpro_coefficients(scan, basis):
     def normal(images):
         return (back(torch.einsum("akl,lczap->kczap", grams, fourier(coils * images)[0])),)
 
-    return cg(normal, back(torch.tensor(sums, dtype=torch.complex64)[:, :, None]), max_iterations=10)[0].squeeze()
+    return cg(normal, back(torch.tensor(sums, dtype=torch.complex128)[:, :, None]), max_iterations=10)[0].squeeze()
 
 
 def maps(size=192, frames=600):

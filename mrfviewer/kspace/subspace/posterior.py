@@ -20,14 +20,17 @@ from mrfviewer.kspace.subspace.encoding import Encoding, mixed
 _EDGE_CURVES = 3
 # As a share of the usual scale in tissue. With less, an empty field slows the solver.
 _LEAST_SCALE = 0.12
+# How far EM's step is lengthened towards MacKay's, which would let a weak curve's variance collapse.
 _HASTE = 0.9
 _MOST_STEPS = 20
 # A solution stands once further steps would lower χ² by less than this for each unknown.
 _SETTLED = 0.03
+# Or, where there is hardly any noise, by less than this share of the signal's energy.
+_PRECISION = 5e-6
 # The variance of the tissue within a voxel, as a share of that of the steps to its neighbours.
-_WITHIN_VOXEL = 0.09
-# A voxel's mean is taken over this share of its width. The edge of a spiral's k-space blurs it over the rest.
-_VOXEL_WIDTH = 0.9
+_WITHIN_VOXEL = 0.06
+# The weakest curves err by more than a Gaussian says, where tissues mix. No SD is below this share of the largest.
+_LEAST_SD = 0.4
 # Variances are tabulated over these scales, as means over this many frequencies.
 _SCALES = np.geomspace(1e-2, 1e4, 19)
 _FREQUENCIES = 1024
@@ -40,6 +43,7 @@ class CoefficientPosterior:
         self._encoding = encoding
         self.mean = encoding.roughly_inverted(data)
         self._unexplained = data - encoding.normal(self.mean)
+        self._settled = max(_SETTLED * data[0].size, _PRECISION * abs(np.vdot(self.mean, data)))
         brightness = np.linalg.norm(self.mean, axis=1)
         self._tissue = brightness >= 0.25 * np.quantile(brightness[0, ::2, ::2], 0.98)
         self._scales = np.ones((2, *brightness.shape), np.float32)
@@ -69,7 +73,8 @@ class CoefficientPosterior:
             variances = self._prior.variances(scales, voxel_response(scales.shape) ** 2) + _WITHIN_VOXEL * scales
         else:
             variances = self._prior.variances(scales, np.ones(scales.shape))
-        return np.sqrt(np.tensordot(np.square(np.abs(self._prior.root)) / 2, variances, 1), dtype=np.float32)
+        sds = np.sqrt(np.tensordot(np.square(np.abs(self._prior.root)) / 2, variances, 1), dtype=np.float32)
+        return np.maximum(sds, _LEAST_SD * sds.max(axis=0))
 
     def drawn_error(self, random: np.random.Generator) -> np.ndarray:
         """Solves the same equations for random data (Papandreou and Yuille 2010)."""
@@ -91,7 +96,7 @@ class CoefficientPosterior:
         for step in islice(steps, _MOST_STEPS):
             yield step.residual
             # The gains of the steps to come fall off about as the last did, which gives their sum.
-            if step.gain**2 < _SETTLED * solution[0].size * max(last_gain - step.gain, 0.05 * last_gain):
+            if step.gain**2 < self._settled * max(last_gain - step.gain, 0.05 * last_gain):
                 return
             last_gain = step.gain
 
@@ -172,7 +177,7 @@ class _WhitenedPrior:
 
 def voxel_response(shape: tuple[int, ...]) -> np.ndarray:
     """What the mean over a voxel keeps of each frequency, in the order of an FFT."""
-    return np.outer(*(np.sinc(_VOXEL_WIDTH * fft.fftfreq(size)) for size in shape)).astype(np.float32)
+    return np.outer(*(np.sinc(fft.fftfreq(size)) for size in shape)).astype(np.float32)
 
 
 def _steps(images: np.ndarray) -> np.ndarray:

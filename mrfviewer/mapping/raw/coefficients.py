@@ -18,7 +18,7 @@ from mrfviewer.mapping.raw.remarks import notes_on
 from mrfviewer.sequences.protocol import Protocol
 
 # Hundreds of frames determine the coefficients well, so the prior is learnt in fewer rounds than for images.
-_ROUNDS = 5
+_ROUNDS = 6
 # Tissue stands this many of the usual SDs above zero, and above the ringing beside what is bright.
 _LEAST_SNR = 4
 _RINGING = 0.04

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.notes import Note
-from mrfviewer.core.parallel import one_blas_thread, thread_count
+from mrfviewer.core.parallel import one_blas_thread
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.kspace.raw_scan import RawScan
 from mrfviewer.kspace.subspace.curves import shared_samples
@@ -26,7 +26,7 @@ _ROUGH_NOTE = Note("A first look: the reconstruction is not finished.")
 
 
 def stages(case: Case, progress: Progress = silent) -> Iterator[Case]:
-    """A rough case of the middle slices, and then the final one. A case of images is its own only stage."""
+    """A rough case of the middle slice, and then the final one. A case of images is its own only stage."""
     if isinstance(case.series, RawScan):
         yield _first_look(case, progress)
     yield with_images(case, progress)
@@ -40,10 +40,9 @@ def with_images(case: Case, progress: Progress = silent, as_magnitudes: bool = F
 
 
 def _first_look(case: Case, progress: Progress) -> Case:
-    """One slice for each thread, with unknown pulses taken as ideal."""
-    slices = case.series.grid[2]
-    first = max((slices - thread_count() + 1) // 2, 0)
-    effort = Effort(range(first, min(first + thread_count(), slices)), rough=True)
+    """The middle slice, with unknown pulses taken as ideal."""
+    middle = case.series.grid[2] // 2
+    effort = Effort(range(middle, middle + 1), rough=True)
     rough = _reconstructed(case, effort, lambda _, fraction: progress("Taking a first look", fraction))
     if isinstance(rough.source, Protocol) and (unknowns := Unknowns(rough.source)):
         rough = replace(rough, source=rough.source.changed(**unknowns.settings(unknowns.ideal)))
