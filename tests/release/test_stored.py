@@ -179,7 +179,15 @@ def test_a_table_of_lines_keeps_its_order(run):
 @pytest.mark.parametrize(("kind", "count"), [("radial", 6), ("spiral", 4)])
 def test_trajectories(run, kind, count, ending):
     run(f"mrfviewer design scans/head.nii.gz --kind {kind} --count {count} --keep masks/{kind}.{ending} -o same.npy")
-    np.testing.assert_allclose(np.load("same.npy"), np.load(f"masks/{kind}.npy"), atol=1e-4)
+    same, stored = np.load("same.npy"), np.load(f"masks/{kind}.npy")
+    if kind == "radial":
+        np.testing.assert_allclose(same, stored, atol=1e-4)
+        return
+    # An interleaf keeps its path, along which its samples now lie as gradients can play them.
+    for new, old in zip((same[0] + 1j * same[1]).T, (stored[0] + 1j * stored[1]).T, strict=True):
+        angles = np.interp(np.abs(old[1:]) ** 0.5, np.abs(new[1:]) ** 0.5, np.unwrap(np.angle(new[1:])))
+        np.testing.assert_allclose(np.abs(old[1:]) * np.exp(1j * angles), old[1:], atol=1e-2)
+        assert abs(new[-1] - old[-1]) < 1
 
 
 def assert_whole(maps, prefix, factors):
