@@ -58,7 +58,7 @@ def main() -> None:
     point_at_the_tumour(window)
     settle(window)
     save(window.grab().toImage(), "maps.png")
-    window.show_workspace("Mask design")
+    window.show_workspace("k-space design")
     settle(window)
     save(window.grab().toImage(), "mask-design.png")
     window.jobs.close()

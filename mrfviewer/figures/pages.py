@@ -63,13 +63,21 @@ def snug_height(scene: Scene, width: float, most: float) -> float:
 
 
 def save_figure(scene: Scene, captions: Sequence[str], path: Path, width: int = 1100) -> None:
-    """Captions are wrapped and never cut short, since they hold the warnings."""
     height = snug_height(scene, width, 0.75 * width)
+    with captioned_page(path, width, height, captions) as painter:
+        paint_scene(painter, scene, QRectF(0, 0, width, height), cursor=False)
+
+
+@contextmanager
+def captioned_page(
+    path: Path, width: float, height: float, captions: Sequence[str], background: str = palette.CANVAS
+) -> Iterator[QPainter]:
+    """The captions go below `height`. They are wrapped and never cut short, since they hold the warnings."""
     lines = [line for caption in captions for line in wrap(caption, int((width - 170) / _LETTER))] or [""]
     whole = QRectF(0, 0, width, height + _LINE * len(lines) + 6)
     with page(path, width, whole.height()) as painter:
-        painter.fillRect(whole, QColor(palette.CANVAS))
-        paint_scene(painter, scene, QRectF(0, 0, width, height), cursor=False)
+        painter.fillRect(whole, QColor(background))
+        yield painter
         line = QRectF(12, height, width - 24, _LINE)
         write(painter, line.translated(0, _LINE * (len(lines) - 1)), NOTICE, palette.MUTED, RIGHT)
         for number, caption in enumerate(lines):

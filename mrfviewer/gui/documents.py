@@ -21,7 +21,7 @@ Stored = TypeVar("Stored", bound=Document)
 class DocumentFiles(QObject, Generic[Stored]):
     """Each kind of document says how to take its `snapshot`, how to `open_document`, and what it is called."""
 
-    title_changed = pyqtSignal(str, bool)
+    title_changed = pyqtSignal()
     status = pyqtSignal(str)
     kind: type[Stored]
     usual_name: str
@@ -124,5 +124,4 @@ class DocumentFiles(QObject, Generic[Stored]):
             self._recovery.save_soon()
         else:
             self._recovery.discard()
-        if title := self.title():
-            self.title_changed.emit(title, unsaved)
+        self.title_changed.emit()

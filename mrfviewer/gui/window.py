@@ -28,16 +28,18 @@ from mrfviewer.gui.faults import show_fault
 from mrfviewer.gui.jobs import Jobs
 from mrfviewer.gui.maps.menu import menu_of
 from mrfviewer.gui.maps.panel import MapsPanel
+from mrfviewer.gui.recovery import left_behind
 from mrfviewer.gui.theme import label
 from mrfviewer.gui.widgets import make
+from mrfviewer.workspace.stored import DESIGN_SUFFIX
 
+DESIGN = "k-space design"
 # Each workspace's panel in `gui`. All but the first are made when first shown. A panel has `status`, `open` and
-# `menu_actions`, and where it needs them, `attach`, `gestures` and `may_close`.
+# `menu_actions`, and where it needs them, `attach`, `gestures`, `menus_changed`, `files` and `may_close`.
 WORKSPACES = {
     "Maps": "maps.panel.MapsPanel",
-    "Mask design": "design.panel.DesignPanel",
-    "Mask to maps": "mask_maps.panel.MaskMapsPanel",
     "Study": "study.panel.StudyPanel",
+    DESIGN: "design.workspace.DesignWorkspace",
     "Protocol": "protocol.panel.ProtocolPanel",
 }
 _MENUS = ("File", "Edit", "View", "Fit", "Regions", "Help")
@@ -69,7 +71,7 @@ class MainWindow(QMainWindow):
         self._bar.setCornerWidget(self.switch)
         self._build_status_bar()
         self.maps: MapsPanel = self.show_workspace("Maps")
-        self.maps.files.title_changed.connect(self._show_title)
+        self.maps.files.design_found.connect(lambda paths: self.show_workspace(DESIGN).open(paths))
         self.maps.compare_asked.connect(self._compare)
         self.comparison: Any = None
         self.maps.files.study_found.connect(lambda source: self.show_workspace("Study").open_source(source))
@@ -93,14 +95,15 @@ class MainWindow(QMainWindow):
 
     def start(self, paths: list[Path]) -> None:
         """Offer work left by a crash; otherwise open the files, or with none, the demo."""
-        if self.maps.files.offer_recovery(instead_of_files=bool(paths)):
-            return
-        if paths:
-            self.maps.open(paths)
-        else:
-            self.maps.open_demo()
+        if not self.maps.files.offer_recovery(instead_of_files=bool(paths)):
+            if paths:
+                self.maps.open(paths)
+            else:
+                self.maps.open_demo()
+        if left_behind(DESIGN_SUFFIX) and self._panel(DESIGN).files.offer_recovery(instead_of_files=False):
+            self.show_workspace(DESIGN)
 
-    def show_workspace(self, name: str) -> Any:
+    def _panel(self, name: str) -> Any:
         if name not in self.panels:
             module, kind = WORKSPACES[name].rsplit(".", 1)
             self.panels[name] = panel = getattr(import_module(f"mrfviewer.gui.{module}"), kind)(self.jobs)
@@ -108,9 +111,19 @@ class MainWindow(QMainWindow):
             panel.status.connect(self._status.setText)
             if hasattr(panel, "attach"):
                 panel.attach(self)
-            elif name != "Maps":
-                panel.open_demo()
-        self._stack.setCurrentWidget(self.panels[name])
+            if hasattr(panel, "menus_changed"):
+                panel.menus_changed.connect(self._build_menus)
+            if hasattr(panel, "files"):
+                panel.files.title_changed.connect(self._show_title)
+        return self.panels[name]
+
+    @property
+    def _documents(self) -> list[Any]:
+        return [panel.files for panel in self.panels.values() if hasattr(panel, "files")]
+
+    def show_workspace(self, name: str) -> Any:
+        self._stack.setCurrentWidget(self._panel(name))
+        self._show_title()
         self.switch.setCurrentIndex(list(WORKSPACES).index(name))
         self._status.clear()
         self._build_menus()
@@ -131,7 +144,8 @@ class MainWindow(QMainWindow):
         self.faulted.emit(error)
 
     def _show_fault(self, error: BaseException) -> None:
-        self.maps.files.autosave_now()
+        for document in self._documents:
+            document.autosave_now()
         show_fault(self, error)
 
     def _build_status_bar(self) -> None:
@@ -168,9 +182,14 @@ class MainWindow(QMainWindow):
         for widget in (self._stage, self._progress, self.cancel):
             widget.setVisible(bool(stage))
 
-    def _show_title(self, title: str, modified: bool) -> None:
-        self.setWindowTitle(f"{title.replace('[*]', '')}[*] – mrfviewer")
-        self.setWindowModified(modified)
+    def _show_title(self) -> None:
+        """That of the document in view, or else of the case in Maps."""
+        document = getattr(self._stack.currentWidget(), "files", self.panels["Maps"].files)
+        if title := document.title():
+            self.setWindowTitle(f"{title.replace('[*]', '')}[*] – mrfviewer")
+        else:
+            self.setWindowTitle("mrfviewer[*]")
+        self.setWindowModified(document.unsaved)
 
     def _build_menus(self) -> None:
         panel: Any = self._stack.currentWidget()
@@ -223,7 +242,8 @@ class MainWindow(QMainWindow):
         self.hide()
         self.jobs.close()
         self._collector.close()
-        self.maps.files.close()
+        for document in self._documents:
+            document.close()
 
 
 def _dropped(event: QDropEvent) -> list[Path]:

@@ -69,7 +69,7 @@ def maps_under(scan: FullScan, name: str, lines: np.ndarray, progress: Progress 
 
     The maps are those that `fit` gives for the raw data.
     """
-    lines = _for_each_frame(scan, name, lines)
+    lines = for_each_frame(scan, name, lines)
 
     def report(stage: str, fraction: float) -> None:
         progress(f"{name}: {stage[:1].lower()}{stage[1:]}", fraction)
@@ -100,7 +100,7 @@ def compare_masks(
             f"{training.name} has {training.frames} frames of {training.rows} lines, "
             f"but {scan.name} has {scan.frames} of {scan.rows}."
         )
-    own = {name: _for_each_frame(scan, name, lines) for name, lines in (own or {}).items()}
+    own = {name: for_each_frame(scan, name, lines) for name, lines in (own or {}).items()}
     for name in MASKS:
         yield maps_under(scan, name, frame_masks(training, name, budget, progress), progress)
     for name, lines in own.items():
@@ -144,7 +144,7 @@ def holds_centre(lines: np.ndarray) -> bool:
     return bool(np.atleast_2d(lines)[:, centre_out(lines.shape[-1])[:_CENTRE_LINES]].all(axis=0).any())
 
 
-def _for_each_frame(scan: FullScan, name: str, lines: np.ndarray) -> np.ndarray:
+def for_each_frame(scan: FullScan, name: str, lines: np.ndarray) -> np.ndarray:
     if lines.shape not in ((scan.rows,), (scan.frames, scan.rows)):
         raise InputError(
             f"{name} is {shape_text(lines.shape)}, but this scan has {scan.frames} frames of {scan.rows} lines."

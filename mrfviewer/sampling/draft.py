@@ -6,11 +6,15 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Draft:
-    """`lines`, or other candidates, in the order they were added. `by_hand` is whether the user shaped them."""
+    """`lines`, or other candidates, in the order they were added. `by_hand` is whether the user shaped them.
+
+    If they are `ranked`, the order is one of value, so that any first part is a smaller mask.
+    """
 
     lines: tuple[int, ...] = ()
     locked: frozenset[int] = frozenset()
     by_hand: bool = False
+    ranked: bool = True
 
     def paint(self, lines: Sequence[int]) -> "Draft":
         return self._edited(tuple(dict.fromkeys((*self.lines, *lines))), self.locked)
@@ -27,12 +31,13 @@ class Draft:
 
     def _edited(self, lines: tuple[int, ...], locked: frozenset[int]) -> "Draft":
         edited = replace(self, lines=lines, locked=locked)
-        return self if edited == self else replace(edited, by_hand=True)
+        ranked = not lines or (self.ranked and lines == self.lines)
+        return self if edited == self else replace(edited, by_hand=True, ranked=ranked)
 
 
 class History:
-    def __init__(self) -> None:
-        self.current = Draft()
+    def __init__(self, first: Draft | None = None) -> None:
+        self.current = first or Draft()
         self.past: list[Draft] = []
         self.future: list[Draft] = []
 

@@ -1,6 +1,6 @@
 """A design problem: the training and test images in the user's files, and what masks do to them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from mrfviewer.kspace.reconstruction import ITERATIONS, reconstruct
 from mrfviewer.kspace.variational import posterior_sd
 from mrfviewer.phantom.brain import anatomy_slices
 from mrfviewer.sampling.candidates import Candidates
-from mrfviewer.sampling.comparison import Comparison, Errors, MaskErrors, errors, point_spread
+from mrfviewer.sampling.comparison import Comparison, Errors, errors, point_spread
 from mrfviewer.sampling.design.lines import LineDesigner
 from mrfviewer.sampling.design.loop import Designer
 from mrfviewer.sampling.design.points import PointDesigner
@@ -33,7 +33,6 @@ DESIGNERS: dict[str, type[Designer]] = {
     "spiral": InterleafDesigner,
 }
 OWN = "Your mask"
-_BUDGET_STEPS = (0.5, 0.75, 1.0, 1.25, 1.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,21 +177,6 @@ class DesignProblem:
         sd = posterior_sd(acquire(self.comparison.kspaces[index], mask), mask, progress=progress)
         return sd * (100 / self.comparison.references[index].max())
 
-    def scores(self, lines: Sequence[int], baselines: Iterable[str], progress: Progress) -> Iterator[MaskErrors]:
-        """The score of `lines`, and then of each of `baselines` at the same budget."""
-        yield self.comparison.score(OWN, [self.candidates.pattern(lines)], progress)
-        for name in baselines:
-            yield self.comparison.baseline(name, len(lines), self.candidates, progress)
-
     def verdict(self, lines: Sequence[int], progress: Progress = silent) -> Verdict:
         """How the mask of `lines`, or of other candidates, fares under every phase and reconstruction."""
         return self._jury.verdict(self.candidates.pattern(lines), len(lines), self.candidates, progress)
-
-    def curves(
-        self, lines: Sequence[int], names: Sequence[str], progress: Progress
-    ) -> Iterator[tuple[int, list[float]]]:
-        """For some budgets, the NRMSE of `lines`, cut short or continued by design, and of the baselines."""
-        counts = sorted({int(np.clip(round(step * len(lines)), 1, self.candidates.size)) for step in _BUDGET_STEPS})
-        order = self.designer.extend(lines, counts[-1], progress)
-        for count in counts:
-            yield count, [score.mean.nrmse for score in self.scores(order[:count], names, progress)]

@@ -21,6 +21,7 @@ from mrfviewer.workspace.documents import Document
 
 FORMAT_VERSION = 2
 SUFFIX = ".mrfw"
+DESIGN_SUFFIX = ".mrfd"
 
 
 class StoredRegions(BaseModel):

@@ -133,7 +133,9 @@ def panel_table(data):
     panel = DesignPanel(jobs)
     panel.resize(1366, 700)
     panel.show()
-    view, picture = panel.display.mask_view, panel.display.gallery.images[0].item
+    view = panel.display.mask_view
+    panel.display.gallery.show_masks({"Your mask": "white"}, "Your mask")
+    picture = panel.display.gallery.columns["Your mask"].image.item
 
     def pause(ms):
         """Unlike QTest.qWait, this leaves the GIL to the worker threads."""

@@ -113,7 +113,7 @@ def main():
 
         print(f"A {name} slice step, six maps of 256×256×176 with overlays: {median_ms(step):.0f} ms")
 
-    design = window.show_workspace("Mask design")
+    design = window.show_workspace("k-space design").images
     wait(lambda: design.problem and idle())
     window.close()
 

@@ -24,7 +24,7 @@ from PyQt6.QtWidgets import QApplication, QFileDialog, QMessageBox
 from mrfviewer.core.volume import Volume
 from mrfviewer.gui.maps.toolbar import CONFIDENCE
 from mrfviewer.gui.theme import apply_theme
-from mrfviewer.gui.window import MainWindow
+from mrfviewer.gui.window import DESIGN, MainWindow
 from mrfviewer.io.images import nifti
 
 TIMES_MS = np.arange(1, 13) * 12.0
@@ -53,6 +53,8 @@ class Wear:
     def run(self, count):
         weights = {self.open: 2, self.menu: 8, self.drag: 6, self.wheel: 2, self.cancel: 1, self.setting: 1}
         weights |= {self.confidence: 1, self.switch: 1, self.close: 0.3, self.check: 1.5}
+        if DESIGN in self.workspaces:
+            weights[self.design] = 4
         watcher = QTimer()
         watcher.timeout.connect(self._reply)
         watcher.start(2)
@@ -118,6 +120,21 @@ class Wear:
     def switch(self):
         self.window.show_workspace(self.random.choice(self.workspaces))
 
+    def design(self):
+        """A stroke, another mask or judge, or any entry of the menus."""
+        design = self.window.show_workspace(DESIGN)
+        entries = [action for text, action in self.window.actions_by_text.items() if text not in SKIPPED]
+        view, names = design.images.display.mask_view, design.strip.names
+        steps = [
+            self.random.choice(entries).trigger,
+            self.random.choice(design.strip.judges.buttons()).click,
+            lambda: QTest.mouseClick(view, BUTTONS[0], pos=QPoint(80, self.random.randint(1, view.height()))),
+            lambda: names.setCurrentIndex(self.random.randrange(max(names.count(), 1))),
+            lambda: design.maps.questions.setCurrentIndex(self.random.randrange(2)),
+            lambda: design.open([self.folder / self.random.choice(["design.mrfd", "mask.npy"])]),
+        ]
+        self.random.choices(steps, [6, 2, 2, 1, 1, 1])[0]()
+
     def close(self):
         """All of closing but the end, which would end the run."""
         self.panel.may_close()
@@ -173,13 +190,14 @@ def main(actions=4000, seed=0, rounds=8):
         window = MainWindow()
         window.resize(1366, 740)
         window.show()
-        wear = Wear(window, Path(folder), seed, ("Maps", "Study", "Mask design"))
+        wear = Wear(window, Path(folder), seed, ("Maps", "Study", DESIGN))
         for done in range(1, rounds + 1):
             wear.run(actions // rounds)
             gc.collect()
             sizes.append(resident_mb())
             print(f"{done * (actions // rounds)} actions: {sizes[-1]:.0f} MB, {len(application.allWidgets())} widgets")
-        window.maps.files.unsaved = False
+        for name in {"Maps", DESIGN} & set(window.panels):
+            window.panels[name].files.unsaved = False
         window.close()
     growth = sizes[-1] / sizes[rounds // 2 - 1] - 1
     print(f"{dict(wear.counts)}\n{len(faults)} errors; memory grew by {growth:.1%} over the second half")

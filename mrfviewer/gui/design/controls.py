@@ -89,9 +89,6 @@ class Controls(QWidget):
         tip = "Fill the budget with the most informative readouts. Locked ones stay; others may be replaced."
         self.optimise = _button("Optimise", tip)
         self.optimise.setProperty("role", "primary")
-        self.import_mask = _button("Import…", "Load a mask from a .npy, .mat, .cfl or .csv file.")
-        tip = "Save the mask as an array, for BART, as a table or as a Pulseq sequence."
-        self.export_mask = _button("Export…", tip)
         self._lay_out()
         self.lines.valueChanged.connect(self._show_budget)
         self.repetition.valueChanged.connect(self._show_budget)
@@ -152,7 +149,6 @@ class Controls(QWidget):
             row(*self.tools.buttons(), spacing=4),
             row(self.undo, self.redo, self.clear, spacing=4),
             row(self.suggest, self.optimise, spacing=4),
-            row(self.import_mask, self.export_mask, spacing=4),
         )
         layout.setContentsMargins(0, 0, 4, 0)
         layout.setVerticalSpacing(4)
@@ -190,8 +186,7 @@ class Controls(QWidget):
         self.redo.setEnabled(bool(history.future))
         self.clear.setEnabled(count > locked)
         self.suggest.setEnabled(count < size)
-        self.export_mask.setEnabled(count > 0)
-        for button in (self.optimise, self.import_mask, self.open_test):
+        for button in (self.optimise, self.open_test):
             button.setEnabled(size > 0)
 
     def set_candidates(self, candidates: Candidates) -> None:

@@ -1,159 +1,165 @@
-"""Three masks side by side: the reconstruction above, and below it the error, uncertainty or point spread."""
+"""The fully sampled image, any number of masks, and a baseline, side by side on the same scales."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pyqtgraph as pg
-from PyQt6.QtCore import Qt, pyqtSignal
-from PyQt6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar, QWidget
+from PyQt6.QtCore import QRectF, Qt, pyqtSignal
+from PyQt6.QtWidgets import QScrollArea, QScrollBar, QWidget
 
 from mrfviewer.gui import theme
+from mrfviewer.gui.design.column import ERROR, GAP, LEAST_WIDTH, SPREAD, UNCERTAINTY, Column, Tile, stack_up
+from mrfviewer.gui.design.legend_plot import BASELINE_COLOUR
 from mrfviewer.gui.dialogs import Combo
-from mrfviewer.gui.widgets import flush_grid, make, row
-from mrfviewer.kspace.fourier import frequencies
-from mrfviewer.sampling.problem import OWN, Picture
+from mrfviewer.gui.widgets import column, make, row
+from mrfviewer.sampling.problem import Picture
 
-COLOURS = (theme.ACCENT, "#d98cb3", "#8fce8a")
-ERROR, UNCERTAINTY, SPREAD = range(3)
-_VIEWS = {
-    "Error": "The difference from the fully sampled image, on one scale for all three masks.",
-    "Uncertainty": "The SD that the reconstruction expects of itself, without seeing the full image.",
-    "Point spread": "Where a single point's signal lands along the phase-encode axis before reconstruction.",
+_VIEWS = {ERROR: "Error", UNCERTAINTY: "Uncertainty", SPREAD: "Point spread"}
+_ABOUT = {
+    ERROR: "The difference from the fully sampled image.",
+    UNCERTAINTY: "The SD that the reconstruction expects of itself, without seeing the full image.",
+    SPREAD: "Where a point's signal lands along the phase-encode axis, before reconstruction.",
 }
 _ERROR_RANGE = 15
-_SHOWN_FIRST = ("Low-pass", "Variable density", "Poisson disc", "Uniform", "Golden angle")
+_BARS_WIDTH = 62
 
 
-class _Tile(pg.GraphicsView):
-    def __init__(self) -> None:
-        super().__init__(background=theme.CANVAS)
-        self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
-        self.item = pg.ImageItem(autoDownsample=True)
-        self.box.addItem(self.item)
-        self.setCentralItem(self.box)
-        self.setToolTip("Scroll to zoom and drag to pan all pictures together; double-click to see them whole.")
-
-    def mouseDoubleClickEvent(self, event: object) -> None:
-        self.box.autoRange(padding=0)
-
-
-def _colour_bar(colours: pg.ColorMap, top: float, title: str, tiles: list[_Tile]) -> pg.ColorBarItem:
+def _colour_bar(colours: pg.ColorMap, top: float, title: str) -> tuple[pg.ColorBarItem, QWidget]:
     bar = pg.ColorBarItem((0, top), width=8, colorMap=colours, interactive=False)
     bar.axis.setWidth(24)
     bar.layout.setContentsMargins(0, 8, 0, 8)
     bar.getAxis("left").setLabel(title)
-    bar.setImageItem([tile.item for tile in tiles])
-    return bar
+    view = pg.GraphicsView()
+    view.setCentralItem(bar)
+    return bar, view
 
 
 class Gallery(QWidget):
-    """Column 0 is the user's mask; `changed` asks for new pictures."""
+    """`columns` are the user's masks by name; they scroll between the two that stay. `changed` asks for pictures."""
 
     changed = pyqtSignal()
 
     def __init__(self) -> None:
         super().__init__()
-        tip = "A hand-made mask that takes as long to scan as yours."
-        self.choices = [Combo({}, tip, lambda name: self.changed.emit()) for _ in COLOURS[1:]]
-        for choice in self.choices:
-            choice.setSizeAdjustPolicy(Combo.SizeAdjustPolicy.AdjustToContents)
-        self.views = make(QTabBar, drawBase=False)
-        for index, (name, tip) in enumerate(_VIEWS.items()):
-            self.views.addTab(name)
-            self.views.setTabToolTip(index, tip)
-        self.views.currentChanged.connect(self._switch)
-        self.images = [_Tile() for _ in COLOURS]
-        self.maps = [_Tile() for _ in COLOURS]
-        self.figures = [theme.label(role="muted") for _ in COLOURS]
-        self._spreads = [self._spread_plot(colour) for colour in COLOURS]
-        self._lower = [QStackedWidget() for _ in COLOURS]
-        self._pictures: list[Picture | None] = [None] * len(COLOURS)
-        self._syncing = False
+        self.views = Combo(_VIEWS, "What the lower row shows.", self._switch)
+        tip = "The hand-made mask to show. It takes as long to scan as the one that you are editing."
+        self.choice = Combo({}, tip, lambda name: self.changed.emit())
+        self._about = theme.label(_ABOUT[ERROR], "muted", wrap=True)
+        self.reference = Tile()
+        self.baseline = Column()
+        self.columns: dict[str, Column] = {}
+        # Columns are used again, so that none is deleted while a result for it is on its way.
+        self._made: list[Column] = []
+        self._grey, grey = _colour_bar(pg.ColorMap(None, ["#000", "#fff"]), 100, "Signal, % of peak")
+        self._heat, heat = _colour_bar(pg.colormap.get("inferno"), _ERROR_RANGE, "% of peak")
+        self._bars = make(QWidget, minimumWidth=_BARS_WIDTH, maximumWidth=_BARS_WIDTH)
+        stack_up(self._bars, QWidget(), grey, heat)
         self._lay_out()
+        self._link([self.reference, self.baseline.image, self.baseline.map])
 
     def _lay_out(self) -> None:
-        grid = flush_grid(self, spacing=3)
-        for column, title in enumerate([theme.label(OWN), *self.choices]):
-            palette = title.palette()
-            for role in (palette.ColorRole.WindowText, palette.ColorRole.ButtonText):
-                palette.setColor(role, pg.mkColor(COLOURS[column]))
-            title.setPalette(palette)
-            header = row(title, self.figures[column], growing=self.figures[column], spacing=10)
-            self.figures[column].setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-            self.figures[column].setToolTip("This image's error, as a share of the image (NRMSE).")
-            self._lower[column].addWidget(self.maps[column])
-            self._lower[column].addWidget(self._spreads[column])
-            for widget in (self.images[column], self._lower[column]):
-                widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-            grid.addLayout(header, 0, column)
-            grid.addWidget(self.images[column], 1, column)
-            grid.addWidget(self._lower[column], 3, column)
-            grid.setColumnStretch(column, 1)
-        grid.addWidget(self.views, 2, 0, 1, 3, Qt.AlignmentFlag.AlignLeft)
-        self._grey = _colour_bar(pg.ColorMap(None, ["#000", "#fff"]), 100, "Signal, % of peak", self.images)
-        heat = _colour_bar(pg.colormap.get("inferno"), _ERROR_RANGE, "% of peak", self.maps)
-        for place, bar in ((1, self._grey), (3, heat)):
-            view = pg.GraphicsView()
-            view.setCentralItem(bar)
-            view.setFixedWidth(62)
-            view.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Ignored)
-            grid.addWidget(view, place, 3)
-            grid.setRowStretch(place, 1)
-        for tile in self.images + self.maps:
-            tile.box.sigRangeChanged.connect(self._follow)
+        self._choices = QWidget()
+        gap = QWidget()
+        parts = theme.label("LOWER ROW", "heading"), self.views, self._about, theme.label("BASELINE", "heading")
+        self._choices.setLayout(column(*parts, self.choice, gap, growing=gap, margins=(2, 0, 10, 0)))
+        cell = QWidget()
+        cell.setLayout(row(self._choices, margins=(0, 0, 0, 0)))
+        self._first = make(QWidget, minimumWidth=LEAST_WIDTH)
+        stack_up(self._first, theme.label("Fully sampled"), self.reference, cell)
+        self._masks = row(margins=(0, 0, 0, 0), spacing=GAP)
+        inner = QWidget()
+        inner.setLayout(self._masks)
+        self._area = make(QScrollArea, widgetResizable=True, minimumWidth=LEAST_WIDTH)
+        self._area.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._area.setWidget(inner)
+        self._row = row(self._first, self._area, self.baseline, self._bars, margins=(0, 0, 0, 0), spacing=GAP)
+        # The area's own bar would make its columns shorter than the others.
+        self._scroll = make(QScrollBar, orientation=Qt.Orientation.Horizontal, visible=False, maximumHeight=10)
+        self._scroll.setToolTip("There are more masks than fit.")
+        own = self._area.horizontalScrollBar()
+        assert own
+        own.rangeChanged.connect(self._show_scroll_bar)
+        own.valueChanged.connect(self._scroll.setValue)
+        self._scroll.valueChanged.connect(own.setValue)
+        self.setLayout(column(self._row, self._scroll, growing=self._row, margins=(0, 0, 0, 0)))
 
-    @staticmethod
-    def _spread_plot(colour: str) -> pg.PlotWidget:
-        plot = pg.PlotWidget(background=theme.CANVAS, enableMenu=False)
-        plot.plot(pen=colour)
-        plot.setLabels(bottom="Distance, pixels", left="% of peak")
-        plot.setYRange(0, 100)
-        plot.getAxis("left").setWidth(42)
-        plot.setMouseEnabled(y=False)
-        plot.hideButtons()
-        return plot
-
-    def _follow(self, source: pg.ViewBox) -> None:
-        if not self._syncing:
-            self._syncing = True
-            for tile in self.images + self.maps:
-                if tile.box is not source:
-                    tile.box.setRange(source.targetRect(), padding=0)
-            self._syncing = False
-
-    def _switch(self) -> None:
-        for column, picture in enumerate(self._pictures):
-            self._lower[column].setCurrentIndex(int(self.views.currentIndex() == SPREAD))
-            self.show_picture(column, picture)
-        self.changed.emit()
+    def _show_scroll_bar(self, least: int, most: int) -> None:
+        self._scroll.setRange(least, most)
+        self._scroll.setPageStep(self._area.width())
+        self._scroll.setVisible(most > least)
 
     @property
-    def baselines(self) -> list[str]:
-        return [choice.currentText() for choice in self.choices]
+    def parts(self) -> list[QWidget]:
+        """What a figure shows, from left to right."""
+        return [self._first, *self.columns.values(), self.baseline, self._bars]
+
+    @contextmanager
+    def without_controls(self) -> Iterator[None]:
+        self._choices.hide()
+        try:
+            yield
+        finally:
+            self._choices.show()
+
+    @property
+    def _tiles(self) -> list[Tile]:
+        return [self.reference, *(tile for each in (self.baseline, *self._made) for tile in (each.image, each.map))]
+
+    def _link(self, tiles: list[Tile]) -> None:
+        """Put new tiles on the common scales and zoom."""
+        columns = self.baseline, *self._made
+        self._grey.setImageItem([self.reference.item, *(each.image.item for each in columns)])
+        self._heat.setImageItem([each.map.item for each in columns])
+        for tile in tiles:
+            tile.box.sigRangeChangedManually.connect(lambda _, box=tile.box: self._follow(box.targetRect()))
+            tile.double_clicked.connect(self._show_whole)
+
+    def _follow(self, area: QRectF) -> None:
+        for tile in self._tiles:
+            tile.show_area(area)
+
+    def _show_whole(self) -> None:
+        self._follow(self.reference.item.boundingRect())
+
+    def _switch(self, view: int) -> None:
+        self._about.setText(_ABOUT[view])
+        for each in (self.baseline, *self._made):
+            each.show_view(view)
+        self.changed.emit()
+
+    def show_masks(self, colours: dict[str, str], current: str) -> None:
+        """A column for each name in `colours`, with the `current` one in view."""
+        while len(self._made) < len(colours):
+            self._made.append(new := Column())
+            self._masks.addWidget(new, 1)
+            self._link([new.image, new.map])
+            new.show_view(self.views.value)
+            self._follow(self.reference.area)
+        if list(colours) != list(self.columns):
+            self.columns = dict(zip(colours, self._made, strict=False))
+            for place, each in enumerate(self._made):
+                each.setVisible(place < len(colours))
+                each.show_picture(None)
+            for name, each in self.columns.items():
+                each.name(name, colours[name])
+            for place, stretch in enumerate((1, len(colours), 1)):
+                self._row.setStretch(place, stretch)
+        self._area.ensureWidgetVisible(self.columns[current], 0, 0)
+
+    def show_baseline(self, name: str, picture: Picture | None) -> None:
+        self.baseline.name(name, BASELINE_COLOUR)
+        self.baseline.show_picture(picture)
 
     def offer(self, names: list[str]) -> None:
         """The baselines to choose from. The choice stays while they do."""
-        if names != list(self.choices[0].options):
-            for choice, first in zip(self.choices, (name for name in _SHOWN_FIRST if name in names), strict=True):
-                choice.offer({name: name for name in names})
-                choice.select(first)
+        self.choice.offer({None: "The best"} | {name: name for name in names})
 
-    def frame(self, reference: np.ndarray) -> None:
-        """Fit the views and the grey scale to a new reference magnitude."""
-        self._grey.setLevels((0, max(100 * np.quantile(reference, 0.998) / reference.max(), 10)))
-        self.images[0].box.setRange(xRange=(0, reference.shape[1]), yRange=(0, reference.shape[0]), padding=0)
-
-    def show_picture(self, column: int, picture: Picture | None) -> None:
-        self._pictures[column] = picture
-        self.figures[column].setText(f"error {picture.errors.nrmse:.1f} %" if picture else "")
-        curve = self._spreads[column].getPlotItem().listDataItems()[0]
-        self.maps[column].item.clear()
-        if picture is None:
-            self.images[column].item.clear()
-            curve.clear()
-            return
-        self.images[column].item.setImage(picture.image, autoLevels=False)
-        curve.setData(frequencies(len(picture.spread)), 100 * picture.spread)
-        if self.views.currentIndex() == ERROR:
-            self.show_map(column, picture.error)
-
-    def show_map(self, column: int, values: np.ndarray) -> None:
-        self.maps[column].item.setImage(values, autoLevels=False)
+    def show_reference(self, reference: np.ndarray, whole: bool = False) -> None:
+        """With `whole`, the zoom and the grey scale are fitted to this magnitude."""
+        image = reference * (100 / reference.max())
+        self.reference.item.setImage(image, autoLevels=False)
+        if whole:
+            self._grey.setLevels((0, max(np.quantile(image, 0.998), 10)))
+            self._show_whole()

@@ -32,10 +32,11 @@ class MaskView(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.setMouseTracking(True)
-        self.setMinimumWidth(230)
+        self.setMinimumWidth(220)
         self.setCursor(Qt.CursorShape.CrossCursor)
         self.setToolTip(self.tip)
         self.draft = Draft()
+        self.colour = theme.ACCENT
         self.gains = np.empty(0)
         self._candidates: Candidates | None = None
 
@@ -108,7 +109,7 @@ class LineView(MaskView):
             painter.drawImage(left, self._backdrop, QRectF(0, self._first, self._backdrop.width(), self._span))
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for line in self.draft.lines:
-                colour = QColor(theme.WARNING if line in self.draft.locked else theme.ACCENT)
+                colour = QColor(theme.WARNING if line in self.draft.locked else self.colour)
                 colour.setAlpha(190)
                 painter.fillRect(self._row(left, line), colour)
             for line in np.flatnonzero(np.isfinite(shares)).tolist():
@@ -211,14 +212,14 @@ class PlaneView(MaskView):
 
     def _paint_points(self, painter: QPainter, upper: QRectF, lower: QRectF, shares: np.ndarray) -> None:
         colours = np.zeros((shares.size, 4), np.uint8)
-        for points, colour in ((self.draft.lines, theme.ACCENT), (self.draft.locked, theme.WARNING)):
+        for points, colour in ((self.draft.lines, self.colour), (self.draft.locked, theme.WARNING)):
             colours[list(points)] = QColor(colour).getRgb()
         painter.drawImage(upper, _image(colours.reshape(*shares.shape, 4)))
         painter.drawImage(lower, _image(np.where([True, True, True, False], 230, 255 * shares[..., None] ** 2)))
 
     def _paint_shots(self, painter: QPainter, frame: QRectF) -> None:
         for shot in self.draft.lines:
-            painter.setPen(pg.mkPen(theme.WARNING if shot in self.draft.locked else theme.ACCENT, width=0.8))
+            painter.setPen(pg.mkPen(theme.WARNING if shot in self.draft.locked else self.colour, width=0.8))
             x, y = (self._paths[shot] * frame.width() + (frame.x(), frame.y())).T
             painter.drawPath(pg.arrayToQPath(x, y))
 

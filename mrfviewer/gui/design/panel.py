@@ -1,4 +1,4 @@
-"""The mask design workspace: draw a mask, design one, and see what it does."""
+"""Judging by images: draw a mask, design one, and see what it does."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PyQt6.QtCore import QSignalBlocker, QTimer, pyqtSignal
 from PyQt6.QtGui import QHideEvent, QShowEvent
 from PyQt6.QtWidgets import QWidget
@@ -18,36 +19,39 @@ from mrfviewer.gui.design.controls import ERASE, LOCK, Controls
 from mrfviewer.gui.design.display import Display
 from mrfviewer.gui.jobs import Jobs
 from mrfviewer.gui.widgets import make, row
-from mrfviewer.io.protocols.pulseq_export import ExportSettings
-from mrfviewer.io.raw.masks import MASK_SUFFIXES, is_mask_file
 from mrfviewer.io.raw.slices import SLICE_SUFFIXES
+from mrfviewer.io.tables import read_table
 from mrfviewer.sampling.draft import Draft, History
-from mrfviewer.sampling.files import StoredDesign, export_suffixes, load_design, save_design
+from mrfviewer.sampling.files import StoredDesign, load_design
 from mrfviewer.sampling.problem import DesignProblem, Sources
 from mrfviewer.sampling.scanner import DEMO
+from mrfviewer.workspace.design.masks import NamedMask, NamedMasks
 
 _IMAGE_FILTER = f"Images or k-space ({' '.join('*' + suffix for suffix in SLICE_SUFFIXES)})"
-_FORMATS = {".npy": "NumPy", ".mat": "MATLAB", ".cfl": "BART", ".csv": "Ranked table", ".seq": "Pulseq sequence"}
 _ANIMATION_MS = 2500
 _ANIMATION_STEPS = 64
 
 
 class DesignPanel(QWidget):
     status = pyqtSignal(str)
+    masks_changed = pyqtSignal()
+    # Something that the user would miss changed.
+    worked = pyqtSignal()
 
     def __init__(self, jobs: Jobs) -> None:
         super().__init__()
         self._jobs = jobs
         self.problem: DesignProblem | None = None
-        self.history = History()
-        self._exported: set[frozenset[int]] = set()
+        self.masks = NamedMasks()
+        self.loading = False
         self._brush: Callable[[Draft, list[int]], Draft] = Draft.paint
         self._stroke_began = self.history.current
         self._coming: list[int] = []
         self._found: list[list[int]] = []
         self._searching = False
+        self._is_work = False
         self._per_step = 1
-        self._animation = make(QTimer, parent=self, timeout=self._reveal_line)
+        self._animation = make(QTimer, parent=self, timeout=lambda: self._reveal(self._per_step))
         self.controls = Controls()
         self.display = Display(jobs.quick)
         self.setLayout(row(self.controls, self.display, growing=self.display, margins=(10, 4, 4, 4)))
@@ -59,8 +63,6 @@ class DesignPanel(QWidget):
         commands = (
             (controls.open_training, self._choose_training, "File", "Open training images…", "Ctrl+O"),
             (controls.open_test, self._choose_test, "File", "Open test images…", ""),
-            (controls.import_mask, self._choose_import, "File", "Import mask…", ""),
-            (controls.export_mask, self._choose_export, "File", "Export mask…", "Ctrl+E"),
             (controls.undo, partial(self._undo_or_redo, History.undo), "Edit", "Undo", "Ctrl+Z"),
             (controls.redo, partial(self._undo_or_redo, History.redo), "Edit", "Redo", "Ctrl+Shift+Z"),
             (controls.suggest, self.suggest, "Edit", "Suggest next", "N"),
@@ -78,6 +80,8 @@ class DesignPanel(QWidget):
         controls.shown.valueChanged.connect(self._show_draft)
         controls.lines.valueChanged.connect(self._stop)
         controls.lines.valueChanged.connect(self._show_buttons)
+        for field in (controls.lines, controls.acceleration, controls.scan_time, controls.repetition):
+            field.valueChanged.connect(lambda _, field=field: self.worked.emit() if field.hasFocus() else None)
         for canvas in self.display.canvases:
             canvas.stroked.connect(self._stroke)
             canvas.hovered.connect(self.status)
@@ -86,31 +90,56 @@ class DesignPanel(QWidget):
         return [*self._actions, Action("File", "Open the demo", self.open_demo, tip="Slices of a simulated head.")]
 
     @property
+    def history(self) -> History:
+        return self.masks.current.history
+
+    @property
     def draft(self) -> Draft:
         return self.history.current
 
     def open(self, paths: list[Path]) -> None:
-        """Train on these files, and test on other slices of them. A lone mask file is imported."""
-        if self.problem and len(paths) == 1 and is_mask_file(paths[0]):
-            self.import_mask(paths[0])
-        else:
-            self._load(Sources(paths, self.controls.kind.value))
+        """Train on these files, and test on other slices of them."""
+        self._load(Sources([path.absolute() for path in paths], self.controls.kind.value))
 
     def open_demo(self) -> None:
         self._load(Sources(plane="sagittal", phase_axis=1, kind=self.controls.kind.value, scanner=DEMO))
 
-    def may_close(self) -> bool:
-        """Whether the mask may be dropped; asks if it was made by hand and not exported."""
-        if not (self.draft.by_hand and self.draft.lines) or frozenset(self.draft.lines) in self._exported:
-            return True
-        buttons = dialogs.Answer
-        question = "The mask you drew has not been exported. Save it?"
-        answer = dialogs.ask(self, question, buttons.Save | buttons.Discard | buttons.Cancel)
-        return answer == buttons.Discard or (answer == buttons.Save and self._choose_export(closing=True))
+    def restore(self, sources: Sources, masks: NamedMasks, then: Callable[[], None]) -> None:
+        """The present masks stay until the images have been read."""
+        self._load(sources, then, masks)
+
+    def change_masks(self, change: Callable[[NamedMasks], None]) -> None:
+        self.finish_revealing()
+        self._stop()
+        change(self.masks)
+        self._show_draft()
+        self.worked.emit()
+
+    def add_mask(self, name: str, draft: Draft | None = None, frames: np.ndarray | None = None) -> None:
+        if self.problem:
+            self.change_masks(lambda masks: masks.add(name, draft, frames))
+
+    def select(self, mask: NamedMask) -> None:
+        """The budget follows the mask."""
+        self.finish_revealing()
+        self._stop()
+        self.masks.select(mask)
+        self.controls.lines.setValue(len(self.draft.lines) or self.controls.lines.value())
+        self._show_draft()
+
+    def whole_masks(self) -> list[NamedMask]:
+        """All masks, with the lines of a design that are still to be revealed."""
+        current = self.masks.current
+        whole = replace(current, history=History(replace(self.draft, lines=(*self.draft.lines, *self._coming))))
+        return [whole if mask is current else mask for mask in self.masks.all]
+
+    def finish_revealing(self) -> None:
+        if self._animation.isActive():
+            self._reveal(len(self._coming))
 
     def hideEvent(self, event: QHideEvent | None) -> None:
         """A hidden panel starts no more jobs, so that the workspace in view does not wait for them."""
-        self._animation.stop()
+        self.finish_revealing()
         self.display.stop()
 
     def showEvent(self, event: QShowEvent | None) -> None:
@@ -128,8 +157,24 @@ class DesignPanel(QWidget):
         if self.problem:
             self._load(replace(self.problem.sources, **changes))
 
-    def _load(self, sources: Sources, lines: list[int] | None = None) -> None:
+    def _load(self, sources: Sources, then: Callable[[], None] | None = None, masks: NamedMasks | None = None) -> None:
+        """Unless something else is to happen `then`, a mask that nobody has shaped is designed for the new images."""
+
+        def arrived(problem: DesignProblem) -> None:
+            is_first = self.problem is None
+            self._adopt(problem, masks or self.masks)
+            if then:
+                then()
+                return
+            # The demo's first mask is nobody's work.
+            is_work = bool(sources.files) or not is_first
+            if is_work:
+                self.worked.emit()
+            if not self.draft.by_hand:
+                self.optimise(is_work)
+
         def ended(message: str | None) -> None:
+            self.loading = False
             if self.problem:
                 self.controls.show_problem(self.problem)
             if message:
@@ -139,27 +184,21 @@ class DesignPanel(QWidget):
             progress("Reading the images", 0.0)
             return DesignProblem(sources, progress)
 
-        self._jobs.long.submit("design-load", work, lambda problem: self._adopt(problem, lines), ended)
+        self.loading = True
+        self._jobs.long.submit("design-load", work, arrived, ended)
 
-    def _adopt(self, problem: DesignProblem, lines: list[int] | None) -> None:
-        """A mask outlives a change of images as long as it has the same candidates to choose from."""
-        fits = self.problem is not None and self.problem.candidates.matches(problem.candidates)
-        if not fits and not self.may_close():
-            return
+    def _adopt(self, problem: DesignProblem, masks: NamedMasks) -> None:
+        self.finish_revealing()
         self._stop()
         self.problem = problem
-        if not fits:
-            self.history = History()
+        self.masks = masks
+        masks.use(problem.candidates)
         with QSignalBlocker(self.controls.shown):
             self.controls.shown.setRange(0, len(problem.test.images) - 1)
             self.controls.shown.setValue(len(problem.test.images) // 2)
         self.display.show_problem(problem, self.controls.shown.value())
         self.controls.set_candidates(problem.candidates)
         self._show_draft()
-        if lines:
-            self._take_imported(lines)
-        elif not self.draft.by_hand:
-            self.optimise()
 
     def _stroke(self, lines: list[int], begins: bool, right_button: bool) -> None:
         if begins:
@@ -174,11 +213,13 @@ class DesignPanel(QWidget):
         self._stop()
         if draft != self.draft:
             self.history.record(draft, merge)
+            self.worked.emit()
         self._show_draft()
 
     def _undo_or_redo(self, step: Callable[[History], None]) -> None:
         self._stop()
         step(self.history)
+        self.worked.emit()
         self._show_draft()
 
     def suggest(self) -> None:
@@ -195,7 +236,7 @@ class DesignPanel(QWidget):
         count = len(draft.lines) + 1
         self._jobs.quick.submit("design-suggest", lambda _: problem.designer.extend(draft.lines, count), add)
 
-    def optimise(self) -> None:
+    def optimise(self, is_work: bool = True) -> None:
         """Design the mask and reveal it in order; or stop the search with its best so far, or pause, or resume."""
         if self._searching:
             self._jobs.long.cancel("design-optimise")
@@ -207,6 +248,7 @@ class DesignPanel(QWidget):
             kept = [line for line in self.draft.lines if line in self.draft.locked]
             budget = self.controls.lines.value()
             self._searching = True
+            self._is_work = is_work
             self._found = []
             self.display.pause()
             work = partial(problem.designer.improvements, budget, kept)
@@ -228,11 +270,13 @@ class DesignPanel(QWidget):
         self._coming = lines[len(locked) :]
         self._per_step = -(-len(lines) // _ANIMATION_STEPS)
         self._animation.start(_ANIMATION_MS * self._per_step // max(len(lines), 16))
-        self._reveal_line()
+        self._reveal(self._per_step if self.isVisible() else len(self._coming))
+        if self._is_work:
+            self.worked.emit()
 
-    def _reveal_line(self) -> None:
-        self.history.record(replace(self.draft, lines=(*self.draft.lines, *self._coming[: self._per_step])), merge=True)
-        del self._coming[: self._per_step]
+    def _reveal(self, count: int) -> None:
+        self.history.record(replace(self.draft, lines=(*self.draft.lines, *self._coming[:count])), merge=True)
+        del self._coming[:count]
         if not self._coming:
             self._animation.stop()
         self._show_draft()
@@ -248,68 +292,37 @@ class DesignPanel(QWidget):
     def _show_draft(self) -> None:
         self.display.mask_view.show_draft(self.draft)
         self._show_buttons()
-        if self.problem:
-            self.display.refresh(self.problem, self.draft.lines, self.controls.shown.value())
+        if self.problem and self.isVisible():
+            self.display.refresh(self.masks, self.controls.shown.value())
+        self.masks_changed.emit()
 
     def _show_buttons(self) -> None:
         action = "Pause" if self._animation.isActive() else "Resume" if self._coming else "Optimise"
         size = self.problem.candidates.size if self.problem else 0
         self.controls.show_mask(self.history, size, "Stop" if self._searching else action)
 
-    def _choose_import(self) -> None:
-        kinds = f"Masks ({' '.join('*' + suffix for suffix in MASK_SUFFIXES)})"
-        if path := dialogs.choose_file(self, "Import a mask", kinds):
-            self.import_mask(path)
-
     def import_mask(self, path: Path) -> None:
+        """As a new mask, beside the others."""
         if not (problem := self.problem):
             return
 
-        def read(progress: Progress) -> StoredDesign:
+        def read(progress: Progress) -> tuple[StoredDesign, bool]:
             stored = load_design(path, problem.candidates)
             if stored.chosen is None:
                 noun = problem.candidates.noun
                 raise InputError(f"{path.name} is not made of the panel's {noun}; `mrfviewer compare` can score it.")
-            return stored
+            return stored, path.suffix.lower() == ".csv" and "rank" in read_table(path).header
 
-        def take(stored: StoredDesign) -> None:
-            if stored.candidates == problem.candidates:
-                self._take_imported(stored.chosen or [])
+        def take(found: tuple[StoredDesign, bool]) -> None:
+            stored, ranked = found
+
+            def add() -> None:
+                self.add_mask(path.stem, Draft(tuple(stored.chosen or ()), by_hand=True, ranked=ranked))
+                self.controls.lines.setValue(len(self.draft.lines))
+
+            if self.problem and stored.candidates == self.problem.candidates:
+                add()
             else:
-                self._load(replace(problem.sources, phase_axis=stored.candidates.phase_axis), stored.chosen)
+                self._load(replace(problem.sources, phase_axis=stored.candidates.phase_axis), add)
 
-        self._jobs.long.submit("design-load", read, take)
-
-    def _take_imported(self, lines: list[int]) -> None:
-        self._exported.add(frozenset(lines))
-        self.controls.lines.setValue(len(lines))
-        self._edit(Draft(tuple(lines), by_hand=True))
-
-    def _choose_export(self, closing: bool = False) -> bool:
-        """When `closing`, only the formats that can be imported again are offered."""
-        if not self.problem:
-            return False
-        suffixes = MASK_SUFFIXES if closing else export_suffixes(type(self.problem.candidates))
-        path = dialogs.choose_target(self, "Export the mask", "mask", {each: _FORMATS[each] for each in suffixes})
-        return path is not None and self.export_mask(path)
-
-    def export_mask(self, path: Path) -> bool:
-        """Whether the file is written, or, if it is a sequence, under way."""
-        if not (problem := self.problem):
-            return False
-        lines = self.draft.lines
-        scan = ExportSettings(tr_ms=self.controls.repetition.value())
-        save = partial(save_design, path, problem.candidates, lines, problem.training.bart_axes, scan)
-        done = f"Exported {len(lines)} {problem.candidates.noun} to {path.name}"
-        if path.suffix.lower() == ".seq":
-            done += f": a gradient echo with {scan.pixel_mm:g} mm pixels and a TR of {scan.tr_ms:g} ms."
-            self._jobs.long.submit(("design-export", path), lambda _: save(), lambda _: self.status.emit(done))
-            return True
-        try:
-            save()
-        except InputError as error:
-            self._jobs.long.failed.emit(str(error))
-            return False
-        self._exported.add(frozenset(lines))
-        self.status.emit(done + ".")
-        return True
+        self._jobs.long.submit(("design-import", path), read, take)

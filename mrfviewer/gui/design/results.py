@@ -1,17 +1,20 @@
 """Results over the test images: error against budget, the table, and who wins."""
 
 import pyqtgraph as pg
+from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QFrame, QWidget
 
 from mrfviewer.gui import dialogs, theme
-from mrfviewer.gui.design.gallery import COLOURS
+from mrfviewer.gui.design.legend_plot import BASELINE_COLOUR, LegendPlot
 from mrfviewer.gui.widgets import flush_grid
 from mrfviewer.sampling.baselines import BASELINES
-from mrfviewer.sampling.comparison import HEADINGS, MaskErrors, verdict
+from mrfviewer.sampling.comparison import HEADINGS, verdict
+from mrfviewer.workspace.design.judging import Score
 
 _ROW_HEIGHT = 17
 _TIPS = (
     "The mask. Random ones are drawn three times.",
+    "How many readouts it takes. Baselines get as many as the mask that you are editing.",
     "The size of the error, for an image whose peak is 1; ± is the SD between random draws. Lower is better.",
     "The error as a share of the image. Lower is better.",
     "Peak signal over the error. Higher is better.",
@@ -20,25 +23,21 @@ _TIPS = (
 
 
 class Results(QWidget):
+    """`colours` are those of the user's masks, by name."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.plot = pg.PlotWidget(enableMenu=False)
-        self.plot.setLabels(left="NRMSE, %")
-        self.plot.setMouseEnabled(False, False)
-        self.plot.hideButtons()
-        self.plot.getPlotItem().setContentsMargins(0, 8, 8, 0)
-        self.plot.setToolTip(
-            "The test images' error at other budgets, in the colours of the masks above.\n"
-            "Your mask is cut to its first part, or continued with suggestions."
+        tip = (
+            "The test images' error at other budgets. A designed mask is cut to its first part, or continued with\n"
+            "suggestions. One that was painted, or imported without ranks, has no first part and gets a point."
         )
-        self.curves = [
-            self.plot.plot(pen=pg.mkPen(colour, width=2), symbol="o", symbolSize=5, symbolBrush=colour, symbolPen=None)
-            for colour in COLOURS
-        ]
-        self._points: list[tuple[int, list[float]]] = []
-        self.verdict = theme.label()
-        self.table = dialogs.Table(("Mask, on test images", *HEADINGS), _TIPS)
+        self.plot = LegendPlot(tip, 1, left="NRMSE, %")
+        self.colours: dict[str, str] = {}
+        self.scores: list[Score] = []
+        self.verdict = theme.eliding_label(Qt.TextElideMode.ElideRight)
+        self.table = dialogs.Table(("Mask, on test images", "Lines", *HEADINGS), _TIPS)
         self.table.setFrameShape(QFrame.Shape.NoFrame)
+        self.table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         if (rows := self.table.verticalHeader()) is not None:
             rows.setMinimumSectionSize(_ROW_HEIGHT)
             rows.setDefaultSectionSize(_ROW_HEIGHT)
@@ -51,27 +50,31 @@ class Results(QWidget):
         grid.setColumnStretch(1, 3)
         self.setFixedHeight(_ROW_HEIGHT * (len(BASELINES) + 1) + 46)
 
+    def name_readouts(self, noun: str) -> None:
+        self.plot.setLabel("bottom", noun.capitalize())
+        if heading := self.table.horizontalHeaderItem(1):
+            heading.setText(noun.capitalize())
+
     def clear(self, message: str) -> None:
+        self.scores = []
         self.table.setRowCount(0)
         self._say(message, theme.MUTED)
-        self._points = []
-        for curve in self.curves:
-            curve.setData([], [])
+        self.plot.reset()
 
-    def show_scores(self, scores: list[MaskErrors]) -> None:
-        """`scores` begins with the user's mask."""
-        sentence, beaten = verdict(scores[0], scores[1:])
+    def show_scores(self, own: list[Score], baselines: list[Score]) -> None:
+        """`own` begins with the mask that the baselines match."""
+        sentence, beaten = verdict(own[0].errors, [score.errors for score in baselines])
         self._say(sentence, theme.WARNING if beaten else theme.TEXT)
-        ranked = sorted(scores, key=lambda score: score.mean.l2)
-        self.table.fill([(score.name, *score.cells()) for score in ranked])
-        for column in range(len(_TIPS)):
-            if item := self.table.item(ranked.index(scores[0]), column):
-                item.setForeground(pg.mkColor(theme.ACCENT))
+        self.scores = sorted(own + baselines, key=lambda score: score.errors.mean.l2)
+        self.table.fill([(errors.name, str(count), *errors.cells()) for count, errors in self.scores])
+        for row, (_, errors) in enumerate(self.scores):
+            for column in range(len(_TIPS)):
+                if item := self.table.item(row, column):
+                    item.setForeground(pg.mkColor(self.colours.get(errors.name, theme.TEXT)))
 
-    def add_budget(self, point: tuple[int, list[float]]) -> None:
-        self._points.append(point)
-        for index, curve in enumerate(self.curves):
-            curve.setData([count for count, _ in self._points], [values[index] for _, values in self._points])
+    def add_point(self, score: Score) -> None:
+        name = score.errors.name
+        self.plot.add(name, self.colours.get(name, BASELINE_COLOUR), score.readouts, score.errors.mean.nrmse)
 
     def _say(self, text: str, colour: str) -> None:
         self.verdict.setText(text)

@@ -4,14 +4,15 @@ import nibabel
 import numpy as np
 import pytest
 from PyQt6.QtCore import QPoint, Qt
-from PyQt6.QtWidgets import QMessageBox
 
+from mrfviewer.gui.design.column import UNCERTAINTY
 from mrfviewer.gui.design.controls import LOCK, Controls
-from mrfviewer.gui.design.gallery import UNCERTAINTY
 from mrfviewer.gui.design.panel import DesignPanel
 from mrfviewer.gui.jobs import Jobs
+from mrfviewer.io.protocols.pulseq_export import ExportSettings
 from mrfviewer.phantom.brain import anatomy_slices
-from mrfviewer.sampling.problem import DesignProblem, Sources
+from mrfviewer.sampling.files import save_design
+from mrfviewer.sampling.problem import OWN, DesignProblem, Sources
 
 LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 PATIENCE = {"timeout": 60_000}
@@ -54,12 +55,14 @@ def test_optimise_pauses_resumes_and_fills_every_view(qtbot, panel):
     assert (panel.draft, button.text()) == (paused, "Resume")
     qtbot.mouseClick(button, LEFT)
     qtbot.waitUntil(lambda: len(panel.draft.lines) == 12, **PATIENCE)
-    display.gallery.views.setCurrentIndex(UNCERTAINTY)
+    display.gallery.views.select(UNCERTAINTY)
+    display.gallery.views.activated.emit(0)
     qtbot.waitUntil(lambda: display.results.table.rowCount() == 9, **PATIENCE)
-    assert all(tile.item.image.shape == (48, 48) for tile in display.gallery.images + display.gallery.maps)
     assert np.isnan(display.mask_view.gains).sum() == 12
     assert not panel.controls.caution.isVisible()
-    qtbot.waitUntil(lambda: np.array_equal(display.results.curves[2].xData, [6, 9, 12, 15, 18]), **PATIENCE)
+    qtbot.waitUntil(lambda: sorted(display.results.plot.points.get(OWN, ())) == [6, 9, 12, 15, 18], **PATIENCE)
+    columns = display.gallery.columns[OWN], display.gallery.baseline
+    assert all(tile.item.image.shape == (48, 48) for each in columns for tile in (each.image, each.map))
 
 
 def test_strokes_locks_undo_and_suggestions(qtbot, panel):
@@ -112,7 +115,7 @@ def test_other_kinds_are_designed_painted_and_exported(qtbot, panel, tmp_path, k
     qtbot.waitUntil(lambda: panel.display.results.table.rowCount() == rows, **PATIENCE)
     designed, view = panel.draft.lines, panel.display.mask_view
     assert not panel.controls.plane.isEnabled()
-    assert panel.export_mask(tmp_path / "design.csv")
+    save_design(tmp_path / "design.csv", panel.problem.candidates, designed, (), ExportSettings())
     qtbot.mouseClick(panel.controls.clear, LEFT)
     spot = view.frames()[0].center().toPoint() + QPoint(40, 25)
     qtbot.mouseClick(view, LEFT, pos=spot)
@@ -120,7 +123,7 @@ def test_other_kinds_are_designed_painted_and_exported(qtbot, panel, tmp_path, k
     assert not view.grab().isNull()
     qtbot.mouseClick(view, RIGHT, pos=spot)
     assert not panel.draft.lines
-    panel.open([tmp_path / "design.csv"])
+    panel.import_mask(tmp_path / "design.csv")
     qtbot.waitUntil(lambda: panel.draft.lines == designed, **PATIENCE)
 
 
@@ -142,21 +145,10 @@ def test_a_stopped_search_keeps_its_best_so_far(qtbot, jobs, panel, monkeypatch)
 
 def test_zoom_is_linked(panel):
     gallery = panel.display.gallery
-    gallery.maps[2].box.setRange(xRange=(10, 20), yRange=(30, 40))
-    assert gallery.images[0].box.viewRect().center().y() == pytest.approx(35)
-
-
-def test_a_drawn_mask_is_not_dropped_unasked(qtbot, panel, tmp_path, monkeypatch):
-    monkeypatch.setattr(QMessageBox, "exec", lambda *_: QMessageBox.StandardButton.Cancel)
-    assert panel.may_close()
-    drag(qtbot, panel, 1, 2)
-    drawn = panel.draft.lines
-    assert not panel.may_close()
-    assert panel.export_mask(tmp_path / "mask.csv")
-    assert panel.may_close()
-    qtbot.mouseClick(panel.controls.clear, LEFT)
-    panel.open([tmp_path / "mask.csv"])
-    qtbot.waitUntil(lambda: panel.draft.lines == drawn, **PATIENCE)
+    box = gallery.baseline.map.box
+    box.setRange(xRange=(10, 20), yRange=(30, 40))
+    box.sigRangeChangedManually.emit([True, True])
+    assert gallery.reference.box.viewRect().center().y() == pytest.approx(35)
 
 
 def test_a_bad_file_is_reported_and_a_lone_image_is_flagged(qtbot, jobs, panel, tmp_path):

@@ -120,15 +120,15 @@ def test_a_refit_that_reads_another_animal_warns_of_the_regions(user, write_pair
 
 
 def test_compared_masks_go_when_the_scan_is_corrected(fitted, decay):
-    panel = fitted.window.show_workspace("Mask to maps")
-    panel.compare.click()
+    panel = fitted.window.show_workspace("k-space design").maps
+    panel.controls.run.click()
     fitted.settle()
     fitted.drop(decay)
-    assert panel.masked
+    assert panel.judge.masked
     volume = load_volume(decay)
     nifti.write(decay, replace(volume, data=2 * volume.data), {})
     fitted.drop(decay)
-    assert not panel.masked
+    assert not panel.judge.masked
 
 
 @pytest.mark.parametrize("method", ["fast-match", "closed-form"])

@@ -20,7 +20,7 @@ from mrfviewer.workspace.joining import FurtherQuestion
 from mrfviewer.workspace.opened import OpenWorkspace
 from mrfviewer.workspace.opening import open_files, open_or_add, open_stored
 from mrfviewer.workspace.sorting import Answers
-from mrfviewer.workspace.stored import SUFFIX, Workspace
+from mrfviewer.workspace.stored import DESIGN_SUFFIX, SUFFIX, Workspace
 
 Question = Unanswered | FurtherQuestion
 Opening = Callable[[Answers, Progress], OpenWorkspace | Source]
@@ -32,6 +32,7 @@ class WorkspaceFiles(DocumentFiles[Workspace]):
     unsaved_question = "This case has unsaved regions, pins or settings. Save them?"
     # What was to be opened is a study: its files, or the `Source` that was found in its folder.
     study_found = pyqtSignal(object)
+    design_found = pyqtSignal(list)
     # The open case is about to be closed.
     leaving = pyqtSignal()
 
@@ -46,6 +47,9 @@ class WorkspaceFiles(DocumentFiles[Workspace]):
         """Unless `add` says, files join the open case; but scans to fit start a new one, so subjects never mix."""
         if workspaces := [path for path in paths if path.suffix.lower() == SUFFIX]:
             self.open_document(workspaces[0])
+            return
+        if any(path.suffix.lower() == DESIGN_SUFFIX for path in paths):
+            self.design_found.emit(paths)
             return
         if not add and names_a_study(paths):
             self.study_found.emit(paths)
@@ -71,7 +75,7 @@ class WorkspaceFiles(DocumentFiles[Workspace]):
         self._begin(lambda answers, progress: open_files(demo_scans(progress, raw), Workspace(), library, answers))
 
     def open_subject(self, opening: Callable[[], OpenWorkspace], title: str, then: Callable[[], None]) -> None:
-        """An exam of the open study."""
+        """An exam of the open study, or the case that a design was judged on."""
 
         def named() -> None:
             self._title = title

@@ -12,6 +12,7 @@ from mrfviewer.planning.mask_tables import HEADINGS
 from mrfviewer.render import palette
 
 _WHEEL_NOTCH = 120
+_LEAST_COLUMN = 180
 _STRIP, _LINE = 52, 15
 _SCORES = (len(HEADINGS) - 1) * _LINE + 6
 
@@ -27,7 +28,14 @@ class Board(QWidget):
         self.hint = ""
         self._wheel = 0
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setMinimumSize(480, 400)
+        self.setMinimumHeight(400)
+
+    def show_columns(self, scenes: list[Scene], masks: list[np.ndarray], scores: list[list[str]]) -> None:
+        self.scenes = scenes
+        self.masks = masks
+        self.scores = scores
+        self.setMinimumWidth(len(masks) * _LEAST_COLUMN)
+        self.update()
 
     def tiles(self) -> list[Tile]:
         return [tile for scene, box in zip(self.scenes, self._boxes(), strict=False) for tile in arrange(scene, box)]

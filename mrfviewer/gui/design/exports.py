@@ -1,0 +1,158 @@
+"""What leaves the workspace: a mask for the scanner, the figure, the table, and every mask's maps."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from PyQt6.QtWidgets import QWidget
+
+from mrfviewer.core.errors import InputError
+from mrfviewer.core.progress import Progress
+from mrfviewer.gui import dialogs
+from mrfviewer.gui.actions import Action
+from mrfviewer.gui.design.figure import save_widgets
+from mrfviewer.gui.design.maps.panel import MapsJudgePanel
+from mrfviewer.gui.design.panel import DesignPanel
+from mrfviewer.gui.design.verdict import accepted
+from mrfviewer.gui.jobs import Jobs
+from mrfviewer.io.arrays import write_array
+from mrfviewer.io.protocols.pulseq_export import ExportSettings
+from mrfviewer.planning import acceleration, mask_tables
+from mrfviewer.planning.mask_maps import MaskedMaps
+from mrfviewer.sampling.files import export_suffixes, save_design
+from mrfviewer.sampling.images import SIMULATION_NOTE
+from mrfviewer.sampling.problem import DesignProblem
+from mrfviewer.sampling.verdict import Verdict
+from mrfviewer.workspace.design.judging import write_scores
+
+_FORMATS = {".npy": "NumPy", ".mat": "MATLAB", ".cfl": "BART", ".csv": "Table", ".seq": "Pulseq sequence"}
+_MASK_TIP = "As an array, for BART, as a table or as a Pulseq sequence."
+_NOT_YET = "There are no results to export yet."
+
+
+class Exports:
+    def __init__(self, jobs: Jobs, images: DesignPanel, maps: MapsJudgePanel, say: Callable[[str], None]) -> None:
+        self._jobs = jobs
+        self._images = images
+        self._maps = maps
+        self._say = say
+
+    def of_images(self) -> list[Action]:
+        return [
+            Action("File", "Export this mask…", self._choose_mask, "Ctrl+E", _MASK_TIP),
+            *_results(self._images_figure, self._images_table),
+        ]
+
+    def of_maps(self, every_mask: bool) -> list[Action]:
+        """With `every_mask`, each one that was compared gets an entry."""
+        masked = self._maps.judge.masked if self._maps.judge and every_mask else []
+        return [
+            Action("File", "Export the best mask…", self._choose_best, "Ctrl+E", _MASK_TIP),
+            *(
+                Action("File", f"Export “{each.name}”…", partial(self._choose_frames, each), "", _MASK_TIP)
+                for each in masked
+            ),
+            Action("File", "Export every mask's maps…", self._all_maps, tip="A folder for each, with its lines."),
+            *_results(self._maps_figure, self._maps_table),
+        ]
+
+    def _write(self, path: Path, write: Callable[[Progress], object]) -> None:
+        self._jobs.long.submit(("design-export", path), write, lambda _: self._say(f"Wrote {path}."))
+
+    def _choose_mask(self) -> None:
+        images = self._images
+        images.finish_revealing()
+        if not ((problem := images.problem) and (lines := images.draft.lines)):
+            self._say("The mask is empty. Paint it, or press Optimise.")
+            return
+
+        def judged(verdict: Verdict) -> None:
+            if accepted(images, verdict):
+                self._save_mask(problem, lines)
+
+        self._jobs.long.submit("design-verdict", partial(problem.verdict, lines), judged)
+
+    def _save_mask(self, problem: DesignProblem, lines: tuple[int, ...]) -> None:
+        images = self._images
+        kinds = {each: _FORMATS[each] for each in export_suffixes(type(problem.candidates))}
+        if path := dialogs.choose_target(images, "Export the mask", "mask", kinds):
+            scan = ExportSettings(tr_ms=images.controls.repetition.value())
+            self._write(path, lambda _: save_design(path, problem.candidates, lines, problem.training.bart_axes, scan))
+
+    def _choose_best(self) -> None:
+        maps = self._maps
+        if maps.judge and maps.judge.masked and maps.full:
+            self._choose_frames(mask_tables.recommended(maps.full, maps.judge.masked, maps.parameter))
+        else:
+            self._say(_NOT_YET)
+
+    def _choose_frames(self, result: MaskedMaps) -> None:
+        if path := dialogs.choose_target(self._maps, f"Export {result.name}", "mask", {".npy": "NumPy"}):
+            self._write(path, lambda _: write_array(path, "mask", result.lines))
+
+    def _all_maps(self) -> None:
+        full = self._maps.full
+        if not (full and self._maps.judge and (masked := list(self._maps.judge.masked))):
+            self._say(_NOT_YET)
+        elif folder := dialogs.choose_folder(self._maps, "The folder for the maps and the masks"):
+            self._write(folder, partial(mask_tables.save, full, masked, folder))
+
+    def _images_table(self) -> None:
+        scores = self._images.display.results.scores
+        if not (scores and (problem := self._images.problem)):
+            self._say(_NOT_YET)
+        else:
+            self._table(partial(write_scores, scores=scores, noun=problem.candidates.noun))
+
+    def _maps_table(self) -> None:
+        maps = self._maps
+        if maps.sweeping and maps.errors:
+            errors = {(maps.controls.region.currentText(), maps.parameter): maps.errors}
+            self._table(partial(acceleration.write_errors, errors=errors))
+        elif not maps.sweeping and maps.full and maps.judge and maps.judge.masked:
+            self._table(partial(mask_tables.write_scores, full=maps.full, masked=list(maps.judge.masked)))
+        else:
+            self._say(_NOT_YET)
+
+    def _table(self, write: Callable[[Path], None]) -> None:
+        if path := dialogs.choose_target(self._images, "Export the table", "masks.csv", {".csv": "Table"}):
+            self._write(path, lambda _: write(path))
+
+    def _images_figure(self) -> None:
+        display = self._images.display
+        if not (display.results.scores and (problem := self._images.problem)):
+            self._say(_NOT_YET)
+            return
+        captions = [
+            f"Lower row: {display.gallery.views.currentText().lower()}. Figures above the pictures are NRMSE.",
+            f"Designed and judged for {problem.scanner}.",
+            *([SIMULATION_NOTE] if problem.test.simulated else []),
+            *([self._images.controls.caution.text()] if problem.training.overlaps(problem.test) else []),
+        ]
+        self._figure([display.gallery.parts, [display.results]], captions)
+
+    def _maps_figure(self) -> None:
+        maps = self._maps
+        if maps.answer.text():
+            self._figure([[maps.plots if maps.sweeping else maps.board]], maps.captions())
+        else:
+            self._say(_NOT_YET)
+
+    def _figure(self, rows: Sequence[Sequence[QWidget]], captions: list[str]) -> None:
+        kinds = {".png": "Picture", ".pdf": "PDF"}
+        if not (path := dialogs.choose_target(self._images, "Export the figure", "masks.png", kinds)):
+            return
+        try:
+            with self._images.display.gallery.without_controls():
+                save_widgets(rows, captions, path)
+        except InputError as error:
+            self._jobs.long.failed.emit(str(error))
+        else:
+            self._say(f"Wrote {path}.")
+
+
+def _results(figure: Callable[[], None], table: Callable[[], None]) -> list[Action]:
+    return [
+        Action("File", "Export the figure…", figure, "Ctrl+Shift+E", "What is on show, with its captions."),
+        Action("File", "Export the table…", table, "Ctrl+T", "The errors, for R or a spreadsheet."),
+    ]

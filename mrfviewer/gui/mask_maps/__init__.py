@@ -1,1 +1,0 @@
-"""The Mask to maps workspace."""

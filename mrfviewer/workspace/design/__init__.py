@@ -1,0 +1,1 @@
+"""A k-space design: its named masks, what they do to the test images, and its file."""
