@@ -1,1 +1,1 @@
-"""The mask design workspace."""
+"""The k-space design workspace."""
