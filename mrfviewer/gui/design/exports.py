@@ -139,11 +139,12 @@ class Exports:
             self._say(_NOT_YET)
 
     def _figure(self, rows: Sequence[Sequence[QWidget]], captions: list[str]) -> None:
+        display = self._images.display
         kinds = {".png": "Picture", ".pdf": "PDF"}
         if not (path := dialogs.choose_target(self._images, "Export the figure", "masks.png", kinds)):
             return
         try:
-            with self._images.display.gallery.without_controls():
+            with display.gallery.without_controls(), display.results.with_every_row():
                 save_widgets(rows, captions, path)
         except InputError as error:
             self._jobs.long.failed.emit(str(error))

@@ -51,6 +51,7 @@ class Gallery(QWidget):
         self.columns: dict[str, Column] = {}
         # Columns are used again, so that none is deleted while a result for it is on its way.
         self._made: list[Column] = []
+        self._current: Column | None = None
         self._grey, grey = _colour_bar(pg.ColorMap(None, ["#000", "#fff"]), 100, "Signal, % of peak")
         self._heat, heat = _colour_bar(pg.colormap.get("inferno"), _ERROR_RANGE, "% of peak")
         self._bars = make(QWidget, minimumWidth=_BARS_WIDTH, maximumWidth=_BARS_WIDTH)
@@ -66,7 +67,10 @@ class Gallery(QWidget):
         cell = QWidget()
         cell.setLayout(row(self._choices, margins=(0, 0, 0, 0)))
         self._first = make(QWidget, minimumWidth=LEAST_WIDTH)
-        stack_up(self._first, theme.label("Fully sampled"), self.reference, cell)
+        title = theme.label("Fully sampled")
+        header = QWidget()
+        header.setLayout(row(title, theme.label("error 0 %", "muted"), growing=title, margins=(2, 0, 8, 0)))
+        stack_up(self._first, header, self.reference, cell)
         self._masks = row(margins=(0, 0, 0, 0), spacing=GAP)
         inner = QWidget()
         inner.setLayout(self._masks)
@@ -89,6 +93,7 @@ class Gallery(QWidget):
         self._scroll.setRange(least, most)
         self._scroll.setPageStep(self._area.width())
         self._scroll.setVisible(most > least)
+        self._show_current()
 
     @property
     def parts(self) -> list[QWidget]:
@@ -146,7 +151,12 @@ class Gallery(QWidget):
                 each.name(name, colours[name])
             for place, stretch in enumerate((1, len(colours), 1)):
                 self._row.setStretch(place, stretch)
-        self._area.ensureWidgetVisible(self.columns[current], 0, 0)
+        self._current = self.columns[current]
+        self._show_current()
+
+    def _show_current(self) -> None:
+        if self._current:
+            self._area.ensureWidgetVisible(self._current, 0, 0)
 
     def show_baseline(self, name: str, picture: Picture | None) -> None:
         self.baseline.name(name, BASELINE_COLOUR)

@@ -126,7 +126,7 @@ class LineView(MaskView):
         align = Qt.AlignmentFlag
         painter.setPen(QColor(theme.MUTED))
         painter.drawText(QRectF(0, 0, _LEFT - 5, _TOP - 4), align.AlignRight | align.AlignBottom, "ky")
-        for area, title, caption in ((left, "Mask over k-space", "readout"), (right, "Gain", gain_range)):
+        for area, title, caption in ((left, "Mask", "readout"), (right, "Gain", gain_range)):
             painter.drawText(area.adjusted(0, -_TOP, 0, -area.height()), align.AlignCenter, title)
             painter.drawText(area.adjusted(0, area.height(), 0, _BOTTOM), align.AlignCenter, caption)
         step = 2 ** max(int(np.log2(self._span / 6)), 0)

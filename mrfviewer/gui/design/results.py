@@ -1,5 +1,8 @@
 """Results over the test images: error against budget, the table, and who wins."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import pyqtgraph as pg
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QFrame, QWidget
@@ -12,6 +15,7 @@ from mrfviewer.sampling.comparison import HEADINGS, verdict
 from mrfviewer.workspace.design.judging import Score
 
 _ROW_HEIGHT = 17
+_USUAL_ROWS = len(BASELINES) + 1
 _TIPS = (
     "The mask. Random ones are drawn three times.",
     "How many readouts it takes. Baselines get as many as the mask that you are editing.",
@@ -31,7 +35,7 @@ class Results(QWidget):
             "The test images' error at other budgets. A designed mask is cut to its first part, or continued with\n"
             "suggestions. One that was painted, or imported without ranks, has no first part and gets a point."
         )
-        self.plot = LegendPlot(tip, 1, left="NRMSE, %")
+        self.plot = LegendPlot(tip, left="NRMSE, %")
         self.colours: dict[str, str] = {}
         self.scores: list[Score] = []
         self.verdict = theme.eliding_label(Qt.TextElideMode.ElideRight)
@@ -48,10 +52,22 @@ class Results(QWidget):
         grid.addWidget(self.table, 1, 1)
         grid.setColumnStretch(0, 2)
         grid.setColumnStretch(1, 3)
-        self.setFixedHeight(_ROW_HEIGHT * (len(BASELINES) + 1) + 46)
+        self._fit_rows(_USUAL_ROWS)
+
+    def _fit_rows(self, count: int) -> None:
+        self.setFixedHeight(_ROW_HEIGHT * count + 46)
+
+    @contextmanager
+    def with_every_row(self) -> Iterator[None]:
+        """A figure cannot be scrolled."""
+        self._fit_rows(max(len(self.scores), _USUAL_ROWS))
+        try:
+            yield
+        finally:
+            self._fit_rows(_USUAL_ROWS)
 
     def name_readouts(self, noun: str) -> None:
-        self.plot.setLabel("bottom", noun.capitalize())
+        self.plot.axes.setLabel("bottom", noun.capitalize())
         if heading := self.table.horizontalHeaderItem(1):
             heading.setText(noun.capitalize())
 

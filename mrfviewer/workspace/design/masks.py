@@ -1,8 +1,9 @@
 """The named masks of a design."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +104,8 @@ class NamedMasks:
         name = " ".join(name.split())[: MAX_NAME - 4] or "Mask"
         rivals = self.present if mask.frames is None else self.all
         taken = {each.lower() for each in (*_RESERVED, *(other.name for other in rivals if other is not mask))}
-        numbered = (name if number == 1 else f"{name} {number}" for number in count(1))
+        stem = re.sub(r" \d$", "", name)
+        numbered = chain([name], (f"{stem} {number}" for number in count(2)))
         mask.name = next(each for each in numbered if each.lower() not in taken)
         self.select(mask)
 

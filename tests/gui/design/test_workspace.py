@@ -55,7 +55,7 @@ def test_a_colleagues_mask_stands_beside_mine(qtbot, user, design, tmp_path):
         "=<b>Ann": 1,
         best: 5,
     }
-    assert [label.text for _, label in results.plot.legend.items] == ["Your mask", "=&lt;b&gt;Ann", best]
+    assert "=&lt;b&gt;Ann" in results.plot.legend.text()
 
     user.choose("Export the table…", tmp_path / "table.csv")
     user.choose("Export the figure…", tmp_path / "figure.png")
