@@ -23,16 +23,17 @@ _ONE_SD = (15.87, 84.13)
 
 
 class Trial(NamedTuple):
-    """The value of each map under one mask at one acceleration. Whole results would fill the memory."""
+    """The value of each map under one mask's `lines` (frames, rows). Whole results would fill the memory."""
 
     mask: str
     acceleration: float
+    lines: np.ndarray
     values: dict[str, np.ndarray]
 
     @classmethod
     def of(cls, result: MaskedMaps) -> "Trial":
         values = {each.name: result.maps[each.name] for each in result.maps.parameters}
-        return cls(result.name, _acceleration(result.lines), values)
+        return cls(result.name, _acceleration(result.lines), result.lines, values)
 
 
 class RegionError(NamedTuple):
@@ -110,17 +111,15 @@ def region_errors(full: Maps, trials: Sequence[Trial], name: str, inside: np.nda
 def fastest(errors: Sequence[RegionError], measure: str, tolerance_percent: float) -> RegionError | None:
     """The fastest trial whose `measure` is within the tolerance, as all slower ones of its mask are.
 
-    A bias that changes sign passes through zero, which is no reason to trust that speed.
+    A bias that changes sign passes through zero, which is no reason to trust that speed. Of equally fast masks, the one
+    of least spread wins.
     """
-
-    def size(error: RegionError) -> float:
-        return float(abs(getattr(error, measure)))
 
     passed: list[RegionError] = []
     for mask in dict.fromkeys(error.mask for error in errors):
         own = (error for error in errors if error.mask == mask)
-        passed += takewhile(lambda error: size(error) <= tolerance_percent, own)
-    return min(passed, key=lambda error: (-error.acceleration, size(error)), default=None)
+        passed += takewhile(lambda error: abs(getattr(error, measure)) <= tolerance_percent, own)
+    return min(passed, key=lambda error: (-error.acceleration, error.spread_percent), default=None)
 
 
 def answer(errors: Sequence[RegionError], region: str, name: str, tolerance_percent: float) -> str:
@@ -128,13 +127,13 @@ def answer(errors: Sequence[RegionError], region: str, name: str, tolerance_perc
 
     def reach(measure: str) -> str:
         if not (best := fastest(errors, measure, tolerance_percent)):
-            return "at no speed tried"
+            return "is beyond it from the slowest speed on"
         last = best.acceleration == max(error.acceleration for error in errors)
-        return f"up to {best.acceleration:.2g}×{', the fastest tried' if last else ''} ({best.mask})"
+        return f"is within it up to {best.acceleration:.2g}×{', the fastest tried' if last else ''} ({best.mask})"
 
     return (
-        f"{region}: the median {name} stays within {tolerance_percent:g} % (relative) {reach('bias_percent')}; "
-        f"the voxels' spread does {reach('spread_percent')}."
+        f"{region}, {name}, with a relative tolerance of {tolerance_percent:g} %: the median's bias "
+        f"{reach('bias_percent')}. The voxels' spread {reach('spread_percent')}."
     )
 
 

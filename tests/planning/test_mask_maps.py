@@ -111,7 +111,7 @@ def test_a_rerun_sweeps_regions_and_removes_only_its_own_old_files(cli, decay, t
     assert status == 0
     assert not (out / "your-mask").exists()
     assert (out / "notes" / "lines.npy").exists()
-    assert "within 10 % (relative)" in printed
+    assert "relative tolerance of 10 %" in printed
     assert sorted(set(read_table(out / "acceleration.csv").numbers("acceleration"))) == [2, 4]
 
 
@@ -120,7 +120,7 @@ def test_a_regions_errors_are_signed_and_relative(pair):
     inside = np.isfinite(full)
     level = np.median(full[inside])
     noise = np.random.default_rng(0).normal(0, 0.03 * level, full.shape)
-    trials = [Trial("Noisy", 4, {"BVf": full + noise}), Trial("Low", 2, {"BVf": 0.9 * full})]
+    trials = [Trial("Noisy", 4, None, {"BVf": full + noise}), Trial("Low", 2, None, {"BVf": 0.9 * full})]
     low, noisy = region_errors(pair.maps, trials, "BVf", inside)
     assert low.bias_percent == pytest.approx(-10, abs=1e-3)
     assert noisy.spread_percent == pytest.approx(3, rel=0.1)
@@ -129,4 +129,4 @@ def test_a_regions_errors_are_signed_and_relative(pair):
 def test_a_bias_that_passes_through_zero_is_not_trusted():
     errors = [RegionError("A", speed, bias, 9) for speed, bias in ((2, 1), (4, 7), (8, 0))]
     assert fastest(errors, "bias_percent", 5).acceleration == 2
-    assert "up to 2× (A); the voxels' spread does at no speed tried" in answer(errors, "Tumour", "BVf", 5)
+    assert "up to 2× (A). The voxels' spread is beyond it" in answer(errors, "Tumour", "BVf", 5)

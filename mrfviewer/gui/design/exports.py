@@ -18,7 +18,7 @@ from mrfviewer.gui.jobs import Jobs
 from mrfviewer.io.arrays import write_array
 from mrfviewer.io.protocols.pulseq_export import ExportSettings
 from mrfviewer.planning import acceleration, mask_tables
-from mrfviewer.planning.mask_maps import MaskedMaps
+from mrfviewer.planning.acceleration import Trial
 from mrfviewer.sampling.files import export_suffixes, save_design
 from mrfviewer.sampling.images import SIMULATION_NOTE
 from mrfviewer.sampling.problem import DesignProblem
@@ -45,12 +45,12 @@ class Exports:
 
     def of_maps(self, every_mask: bool) -> list[Action]:
         """With `every_mask`, each one that was compared gets an entry."""
-        masked = self._maps.judge.masked if self._maps.judge and every_mask else []
+        masked = self._maps.judge.masked if self._maps.judge and every_mask and not self._maps.sweeping else []
         return [
             Action("File", "Export the best mask…", self._choose_best, "Ctrl+E", _MASK_TIP),
             *(
-                Action("File", f"Export “{each.name}”…", partial(self._choose_frames, each), "", _MASK_TIP)
-                for each in masked
+                Action("File", f"Export “{each.mask}”…", partial(self._choose_frames, each), "", _MASK_TIP)
+                for each in map(Trial.of, masked)
             ),
             Action("File", "Export every mask's maps…", self._all_maps, tip="A folder for each, with its lines."),
             *_results(self._maps_figure, self._maps_table),
@@ -80,15 +80,15 @@ class Exports:
             self._write(path, lambda _: save_design(path, problem.candidates, lines, problem.training.bart_axes, scan))
 
     def _choose_best(self) -> None:
-        maps = self._maps
-        if maps.judge and maps.judge.masked and maps.full:
-            self._choose_frames(mask_tables.recommended(maps.full, maps.judge.masked, maps.parameter))
+        if best := self._maps.best():
+            self._choose_frames(best)
         else:
-            self._say(_NOT_YET)
+            self._say("No mask is recommended yet.")
 
-    def _choose_frames(self, result: MaskedMaps) -> None:
-        if path := dialogs.choose_target(self._maps, f"Export {result.name}", "mask", {".npy": "NumPy"}):
-            self._write(path, lambda _: write_array(path, "mask", result.lines))
+    def _choose_frames(self, trial: Trial) -> None:
+        title = f"Export {trial.mask} at {trial.acceleration:.2g}×"
+        if path := dialogs.choose_target(self._maps, title, "mask", {".npy": "NumPy"}):
+            self._write(path, lambda _: write_array(path, "mask", trial.lines))
 
     def _all_maps(self) -> None:
         full = self._maps.full

@@ -53,8 +53,9 @@ class MapsJudge:
             has_ranks = mask.frames is None and mask.draft.ranked
             cuts = [mask.lines_for(rows, each) for each in ACCELERATIONS if has_ranks and each > 1.1 / lines.mean()]
             self.own[mask.name] = [lines, *(cut for cut in cuts if cut is not None and holds_centre(cut))]
-            if mask.grid.matrix != (rows,):
-                self.notes.append(f"{mask.name} is scaled from {mask.grid.matrix[0]} lines to {rows}.")
+            scaled = f"Masks of {mask.grid.matrix[0]} lines are scaled to this scan's {rows}."
+            if mask.grid.matrix != (rows,) and scaled not in self.notes:
+                self.notes.append(scaled)
 
     def full_scan(self, progress: Progress) -> FullScan:
         return self.scan or FullScan(self._read_case(), self._phase_axis, progress)

@@ -120,9 +120,9 @@ def test_masks_are_judged_by_maps_and_by_speed(launch, fitted, design, tmp_path)
     assert names(design) == ["Your mask", "best"]
 
     maps.questions.setCurrentIndex(1)
-    maps.controls.region.select(1)
     maps.controls.tolerance.setValue(50)
-    assert maps.answer.text().startswith("Left: the median T2 stays within 50 % (relative) up to 4×")
+    assert maps.answer.text().startswith("Left, T2, with a relative tolerance of 50 %")
+    assert "bias is within it up to 4×" in maps.answer.text()
     assert [line.value() for line in maps.plots.limits] == [50, -50, 50]
     maps.questions.setCurrentIndex(0)
 

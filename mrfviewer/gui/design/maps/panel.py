@@ -24,6 +24,7 @@ from mrfviewer.gui.maps.panel import MapsPanel
 from mrfviewer.gui.theme import label
 from mrfviewer.gui.widgets import column, make, row, scrolling, set_or_hide
 from mrfviewer.planning import acceleration, mask_tables
+from mrfviewer.planning.acceleration import Trial
 from mrfviewer.planning.mask_maps import SAME_SCAN_NOTE, for_each_frame, read_lines
 from mrfviewer.render.planes import Plane
 from mrfviewer.render.view import View
@@ -106,6 +107,16 @@ class MapsJudgePanel(QWidget):
     def parameter(self) -> str:
         """The map that is judged, even while the images are shown."""
         return str(self.controls.parameter.value or next(iter(self.controls.parameter.options)))
+
+    def best(self) -> Trial | None:
+        """The mask that the answer names."""
+        if not (self.judge and (full := self.full)):
+            return None
+        if self.sweeping:
+            found = acceleration.fastest(self.errors, "bias_percent", self.controls.tolerance.value())
+            return next((trial for trial in self.judge.trials if found and trial[:2] == found[:2]), None)
+        masked = self.judge.masked
+        return Trial.of(mask_tables.recommended(full, masked, self.parameter)) if masked else None
 
     def showEvent(self, event: QShowEvent | None) -> None:
         """The maps keep the sides that the user has chosen in Maps."""
@@ -242,7 +253,10 @@ class MapsJudgePanel(QWidget):
         controls.parameter.setEnabled(bool(full))
         on_this_day = opened and self._exams and opened.images.has_regions(self._series())
         regions = opened.editor.regions.names if opened and on_this_day else {}
+        had_choice = controls.region.count() > 1
         _offer(controls.region, regions | {_ALL_TISSUE: "All fitted tissue"})
+        if not had_choice:
+            controls.region.setCurrentIndex(0)
         if full:
             names = {name: name for name in mask_tables.shown_names(full)}
             _offer(controls.parameter, names if self.sweeping else names | {_IMAGE: "Image"})
