@@ -176,7 +176,7 @@ def _colour_bar(painter: QPainter, box: QRectF, scale: Scale) -> None:
     strip = QRectF(box.left(), box.top(), box.width() - (unit + 6 if unit else 0), 12)
     draw_argb(painter, strip, (scale.table[::-1] if scale.mode == "fade" else scale.table[-1:])[:, :SHADES])
     low, high = scale.window
-    for value in ticks(low, high, int(strip.width() / 34)):
+    for value in ticks(low, high, max(int(strip.width() / 34), 3)):
         x = strip.left() + (value - low) / (high - low) * strip.width()
         draw_lines(painter, np.array([[x, strip.bottom(), x, strip.bottom() + 2]]), palette.MUTED)
         write(painter, QRectF(x - 30, strip.bottom() + 2, 60, 14), tick_label(value), palette.MUTED, CENTRE, 10)

@@ -15,7 +15,7 @@ from mrfviewer.io.tables import write_table
 from mrfviewer.planning.acceleration import TABLE_NAME
 from mrfviewer.planning.mask_maps import MaskedMaps, map_error
 from mrfviewer.render.layers import Layer
-from mrfviewer.render.text import quantity
+from mrfviewer.render.text import quantity, round_step
 from mrfviewer.results.files import replaced_files, stored_result
 from mrfviewer.results.layers import image_layer, map_layers
 from mrfviewer.results.maps import Maps
@@ -69,7 +69,7 @@ def layers(full: Maps, masked: Sequence[MaskedMaps], name: str, detail: str) -> 
                 "Error",
                 difference_unit(full, name),
                 "crameri:berlin",
-                (-span / 10, span / 10),
+                (-round_step(span / 10), round_step(span / 10)),
                 maps[name] - full[name],
             ),
             "width": (
