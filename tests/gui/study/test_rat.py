@@ -52,9 +52,10 @@ def test_from_the_folder_to_the_tumour_over_time(user, data, tmp_path):
     medians = [
         row for row in rows if (row["region"], row["parameter"], row["measure"]) == ("Region 1", "BVf", "median")
     ]
-    # The tumour's own BVf seems to halve overnight, and its ratio does not.
+    # The tumour's own BVf seems to halve overnight. Against the other side, no clear change is left.
     assert float(medians[1]["change"]) < 0.7 and medians[1]["flags"] == "dose"
-    assert ratios[1].value / ratios[0].value > 0.8
+    overnight = study.controller.courses["A02"][1].since_first
+    assert float(medians[1]["change"]) < overnight.low < 1 < overnight.high
 
     QTest.mouseClick(study.tabs, LEFT, pos=study.tabs.tabRect(1).center())
     user.settle()
