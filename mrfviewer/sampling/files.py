@@ -35,10 +35,6 @@ class StoredDesign:
     count: int
 
 
-def export_suffixes(kind: type[Candidates]) -> tuple[str, ...]:
-    return DESIGN_SUFFIXES
-
-
 def phase_axis_of(candidates: Candidates) -> int | None:
     """As a sequence takes it."""
     return candidates.phase_axis if isinstance(candidates, Lines) else None

@@ -13,13 +13,14 @@ from mrfviewer.gui.actions import Action
 from mrfviewer.gui.design.figure import save_widgets
 from mrfviewer.gui.design.maps.panel import MapsJudgePanel
 from mrfviewer.gui.design.panel import DesignPanel
+from mrfviewer.gui.design.sequence_dialog import ask_sequence
 from mrfviewer.gui.design.verdict import accepted
 from mrfviewer.gui.jobs import Jobs
-from mrfviewer.io.arrays import write_array
 from mrfviewer.io.protocols.pulseq_export import ExportSettings
 from mrfviewer.planning import acceleration, mask_tables
 from mrfviewer.planning.acceleration import Trial
-from mrfviewer.sampling.files import export_suffixes, save_design
+from mrfviewer.planning.mask_export import export_lines, scan_masks, scan_settings
+from mrfviewer.sampling.files import phase_axis_of, save_design
 from mrfviewer.sampling.images import SIMULATION_NOTE
 from mrfviewer.sampling.problem import DesignProblem
 from mrfviewer.sampling.verdict import Verdict
@@ -36,6 +37,8 @@ class Exports:
         self._images = images
         self._maps = maps
         self._say = say
+        # The last answers for a sequence. The next export starts from the same scanner.
+        self._sequence = ExportSettings()
 
     def of_images(self) -> list[Action]:
         return [
@@ -56,8 +59,9 @@ class Exports:
             *_results(self._maps_figure, self._maps_table),
         ]
 
-    def _write(self, path: Path, write: Callable[[Progress], object]) -> None:
-        self._jobs.long.submit(("design-export", path), write, lambda _: self._say(f"Wrote {path}."))
+    def _write(self, path: Path, write: Callable[[Progress], str | None]) -> None:
+        """`write` may return its own account of the file."""
+        self._jobs.long.submit(("design-export", path), write, lambda said: self._say(said or f"Wrote {path}."))
 
     def _choose_mask(self) -> None:
         images = self._images
@@ -73,11 +77,17 @@ class Exports:
         self._jobs.long.submit("design-verdict", partial(problem.verdict, lines), judged)
 
     def _save_mask(self, problem: DesignProblem, lines: tuple[int, ...]) -> None:
-        images = self._images
-        kinds = {each: _FORMATS[each] for each in export_suffixes(type(problem.candidates))}
-        if path := dialogs.choose_target(images, "Export the mask", "mask", kinds):
-            scan = ExportSettings(tr_ms=images.controls.repetition.value())
-            self._write(path, lambda _: save_design(path, problem.candidates, lines, problem.training.bart_axes, scan))
+        if not (path := dialogs.choose_target(self._images, "Export the mask", "mask", _FORMATS)):
+            return
+        candidates = problem.candidates
+        if _is_sequence(path):
+            suggested = ExportSettings(tr_ms=self._images.controls.repetition.value(), limits=self._sequence.limits)
+            if not (
+                given := ask_sequence(self._images, candidates.pattern(lines), suggested, phase_axis_of(candidates))
+            ):
+                return
+            self._sequence = given
+        self._write(path, partial(save_design, path, candidates, lines, problem.training.bart_axes, self._sequence))
 
     def _choose_best(self) -> None:
         if best := self._maps.best():
@@ -87,8 +97,21 @@ class Exports:
 
     def _choose_frames(self, trial: Trial) -> None:
         title = f"Export {trial.mask} at {trial.acceleration:.2g}×"
-        if path := dialogs.choose_target(self._maps, title, "mask", {".npy": "NumPy"}):
-            self._write(path, lambda _: write_array(path, "mask", trial.lines))
+        scan = self._maps.judge.scan if self._maps.judge else None
+        if not (scan and (path := dialogs.choose_target(self._maps, title, "mask", _FORMATS))):
+            return
+        settings = None
+        if _is_sequence(path):
+            try:
+                suggested = scan_settings(scan)
+            except InputError as error:
+                self._jobs.long.failed.emit(str(error))
+                return
+            if not (
+                settings := ask_sequence(self._maps, scan_masks(scan, trial.lines)[-1], suggested, scan.phase_axis)
+            ):
+                return
+        self._write(path, partial(export_lines, path, scan, trial.lines, settings))
 
     def _all_maps(self) -> None:
         full = self._maps.full
@@ -150,6 +173,10 @@ class Exports:
             self._jobs.long.failed.emit(str(error))
         else:
             self._say(f"Wrote {path}.")
+
+
+def _is_sequence(path: Path) -> bool:
+    return path.suffix.lower() == ".seq"
 
 
 def _results(figure: Callable[[], None], table: Callable[[], None]) -> list[Action]:

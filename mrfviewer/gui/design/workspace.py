@@ -18,7 +18,8 @@ from mrfviewer.gui.design.strip import IMAGES, MAPS, Strip
 from mrfviewer.gui.host import Host
 from mrfviewer.gui.jobs import Jobs
 from mrfviewer.gui.widgets import column, make
-from mrfviewer.io.raw.masks import MASK_SUFFIXES, is_mask_file
+from mrfviewer.io.raw.masks import is_mask_file
+from mrfviewer.sampling.files import DESIGN_SUFFIXES
 from mrfviewer.workspace.design.masks import MAX_NAME, NamedMask, NamedMasks
 from mrfviewer.workspace.design.stored import Design, StoredMask
 
@@ -93,7 +94,7 @@ class DesignWorkspace(QWidget):
 
     def _mask_actions(self) -> list[Action]:
         return [
-            Action("Edit", "Import masks…", self._choose_masks, "Ctrl+I", "From .npy, .mat, .cfl or .csv files."),
+            Action("Edit", "Import masks…", self._choose_masks, "Ctrl+I", "From .npy, .mat, .cfl, .csv or .seq files."),
             Action("Edit", "Copy this mask", self._copy, "Ctrl+D", "Keep it as it is, and go on with a copy."),
             Action("Edit", "New empty mask", self._new, "Ctrl+N", "To paint or optimise beside the others."),
             Action("Edit", "Rename this mask…", self._rename, "F2"),
@@ -107,7 +108,7 @@ class DesignWorkspace(QWidget):
         """A design, masks to add, or else images or scans to judge them on."""
         if designs := [path for path in paths if path.suffix.lower() == Design.suffix]:
             self.files.open_document(designs[0])
-        elif self.images.problem and all(map(is_mask_file, paths)):
+        elif self.images.problem and all(is_mask_file(path) or path.suffix.lower() == ".seq" for path in paths):
             self._import(paths)
         elif self.by_maps:
             self._window.show_workspace("Maps").open(paths)
@@ -159,7 +160,7 @@ class DesignWorkspace(QWidget):
             self.files.open_document(path)
 
     def _choose_masks(self) -> None:
-        kinds = f"Masks ({' '.join('*' + suffix for suffix in MASK_SUFFIXES)})"
+        kinds = f"Masks ({' '.join('*' + suffix for suffix in DESIGN_SUFFIXES)})"
         self._import(dialogs.choose_files(self, "Import masks", kinds))
 
     def _import(self, paths: list[Path]) -> None:

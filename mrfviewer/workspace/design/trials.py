@@ -28,17 +28,18 @@ class MapsJudge:
         # Each of the user's masks whole, and then any faster cuts of it.
         self.own: dict[str, list[np.ndarray]] = {}
 
-    def use(self, masks: Sequence[NamedMask]) -> bool:
-        """Whether the masks have changed. The results of one that has are dropped."""
-        before = self.own
+    def use(self, masks: Sequence[NamedMask]) -> None:
+        """The results of a mask that has changed are dropped."""
         self.own = {}
         self.notes = []
         for mask in masks:
             self._add(mask)
-        kept = [name for name, cuts in self.own.items() if np.array_equal(cuts, before.get(name, []))]
-        self.masked = [result for result in self.masked if result.name in (*MASKS, *kept)]
-        self.trials = [trial for trial in self.trials if trial.mask in (*MASKS, *kept)]
-        return len(kept) < max(len(before), len(self.own))
+        self.masked = [result for result in self.masked if self._is_current(result.name, result.lines)]
+        self.trials = [trial for trial in self.trials if self._is_current(trial.mask, trial.lines)]
+
+    def _is_current(self, name: str, lines: np.ndarray) -> bool:
+        cuts = (cut for cut in self.own.get(name, []) if cut.ndim == 1 or cut.shape == lines.shape)
+        return name in MASKS or any((cut == lines).all() for cut in cuts)
 
     def _add(self, mask: NamedMask) -> None:
         rows = self._rows
@@ -47,6 +48,8 @@ class MapsJudge:
                 self.notes.append(f"{mask.name} is left out: maps are judged on masks of lines.")
         elif lines.shape[-1] != rows:
             self.notes.append(f"{mask.name} is left out: it is for {lines.shape[-1]} lines, and this scan has {rows}.")
+        elif lines.ndim == 2 and self.scan and len(lines) != self.scan.frames:
+            self.notes.append(f"{mask.name} is left out: it has {len(lines)} frames, and this scan {self.scan.frames}.")
         elif not holds_centre(lines):
             self.notes.append(f"{mask.name} is left out: it misses the centre of k-space.")
         else:
@@ -60,21 +63,27 @@ class MapsJudge:
     def full_scan(self, progress: Progress) -> FullScan:
         return self.scan or FullScan(self._read_case(), self._phase_axis, progress)
 
+    def _own_for(self, scan: FullScan) -> dict[str, list[np.ndarray]]:
+        """The number of frames is known only once the scan has been read."""
+        return {name: cuts for name, cuts in self.own.copy().items() if cuts[0].shape[:-1] in ((), (scan.frames,))}
+
     def compared(self, acceleration: float, progress: Progress) -> Iterator[Outcome]:
-        own = {name: cuts[0] for name, cuts in self.own.items()}
         yield (scan := self.full_scan(progress))
+        own = {name: cuts[0] for name, cuts in self._own_for(scan).items()}
         yield from compare_masks(scan, acceleration, own, progress=progress)
 
     def swept(self, progress: Progress) -> Iterator[Outcome]:
-        own = [(name, lines) for name, cuts in self.own.items() for lines in cuts]
         yield (scan := self.full_scan(progress))
+        own = [(name, lines) for name, cuts in self._own_for(scan).items() for lines in cuts]
         yield from sweep(scan, own=own, done=list(self.trials), progress=progress)
 
     def take(self, outcome: Outcome) -> None:
         if isinstance(outcome, FullScan):
             self.scan = outcome
             return
+        trial = Trial.of(outcome) if isinstance(outcome, MaskedMaps) else outcome
+        if not self._is_current(trial.mask, trial.lines):
+            return
+        self.trials = [*(each for each in self.trials if each[:2] != trial[:2]), trial]
         if isinstance(outcome, MaskedMaps):
             self.masked.append(outcome)
-            outcome = Trial.of(outcome)
-        self.trials = [*(trial for trial in self.trials if trial[:2] != outcome[:2]), outcome]

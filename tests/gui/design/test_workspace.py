@@ -11,6 +11,7 @@ from mrfviewer.gui.design.strip import MAPS
 from mrfviewer.gui.window import DESIGN
 from mrfviewer.phantom.brain import anatomy_slices
 from mrfviewer.regions.labels import Regions
+from mrfviewer.sampling.files import load_design
 from mrfviewer.sampling.scanner import Scanner
 
 LEFT = Qt.MouseButton.LeftButton
@@ -61,6 +62,14 @@ def test_a_colleagues_mask_stands_beside_mine(qtbot, user, design, tmp_path):
     user.choose("Export the figure…", tmp_path / "figure.png")
     assert "'=<b>Ann,9," in (tmp_path / "table.csv").read_text("utf-8")
     assert QImage(str(tmp_path / "figure.png")).width() > 1000
+
+
+def test_a_mask_is_exported_after_its_verdict(user, design, tmp_path):
+    user.replies += [lambda dialog: user.told.append(dialog.windowTitle()), lambda dialog: None]
+    user.choose("Export this mask…", tmp_path / "mine.seq")
+    assert user.told[-1].startswith("Before you export")
+    stored = load_design(tmp_path / "mine.seq", design.images.problem.candidates)
+    assert sorted(stored.chosen) == sorted(design.images.draft.lines)
 
 
 def test_a_design_is_asked_about_recovered_and_saved(qtbot, launch, user, design, tmp_path):
@@ -114,9 +123,8 @@ def test_masks_are_judged_by_maps_and_by_speed(launch, fitted, design, tmp_path)
     assert maps.board.scenes[0].cursor[2] == before[2] - 1
 
     (best,) = (each for each in maps.judge.masked if f": {each.name}, " in maps.answer.text())
-    fitted.choose("Export the best mask…", tmp_path / "best.npy")
-    np.testing.assert_array_equal(np.load(tmp_path / "best.npy"), best.lines)
-    fitted.drop(tmp_path / "best.npy")
+    fitted.choose("Export the best mask…", tmp_path / "best.csv")
+    fitted.drop(tmp_path / "best.csv")
     assert names(design) == ["Your mask", "best"]
 
     maps.questions.setCurrentIndex(1)

@@ -91,6 +91,7 @@ class MapsJudgePanel(QWidget):
         for combo in (controls.parameter, controls.detail, controls.region):
             combo.activated.connect(self._show)
         controls.tolerance.valueChanged.connect(self._show)
+        controls.tolerance.editingFinished.connect(self.worked)
         self.questions.currentChanged.connect(self._show)
         self._maps.controller.maps_changed.connect(self._follow_scans)
         self._images.masks_changed.connect(self._follow_masks)
@@ -131,6 +132,7 @@ class MapsJudgePanel(QWidget):
 
         def arrived(outcome: Outcome) -> None:
             judge.take(outcome)
+            judge.use(self._images.masks.present)
             self._show()
 
         if self.sweeping:
@@ -215,8 +217,8 @@ class MapsJudgePanel(QWidget):
 
     def _follow_masks(self) -> None:
         if self.isVisible():
-            if self.judge and self.judge.use(self._images.masks.present):
-                self._jobs.long.cancel(_JOB)
+            if self.judge:
+                self.judge.use(self._images.masks.present)
             self._show()
 
     def _offer_axes(self) -> None:
