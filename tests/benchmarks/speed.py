@@ -15,6 +15,7 @@ BENCHMARKS = (
     "bench_masks.py --only panel",
     "bench_acquisitions.py --only speed",
     "bench_raw.py speed",
+    "bench_raw_files.py",
     "bench_scale.py",
 )
 

@@ -6,6 +6,8 @@ from mrfviewer.io.volumes import load_volume
 from mrfviewer.mapping.further.gradient_echoes import GradientEchoes
 from mrfviewer.mapping.further.measured import Train
 from mrfviewer.mapping.further.spin_echoes import SpinEchoes
+from mrfviewer.mapping.library import Library
+from mrfviewer.mapping.request import ImageFile
 from mrfviewer.mapping.signals.base import series_table
 from mrfviewer.phantom.brain import REGION_NAMES
 from mrfviewer.phantom.demo import make_demo
@@ -79,3 +81,15 @@ def test_the_further_scans_are_written_with_their_sidecars():
     assert scans["demo_MEGRE"].echo_times_ms[-1] <= 60
     adc = scans["demo_ADC"].data
     assert np.median(adc[adc > 0]) == pytest.approx(800, rel=0.1)
+
+
+def test_the_raw_demo_shows_the_brain_where_the_series_has_it():
+    (path,) = demo_scans(silent, raw=True)
+    picture = Library().volume(ImageFile(path=path))
+    series = load_volume(path.with_name("demo_fisp.nii"))
+    assert picture.shares_grid(series) and picture.simulated and picture.frame_count == series.frame_count
+    mean = np.abs(series.data).mean(axis=3)
+    as_it_is, *mirrored = (
+        np.corrcoef(picture.data[..., 0].ravel(), np.flip(mean, axes).ravel())[0, 1] for axes in ((), 0, 1, 2)
+    )
+    assert as_it_is > max(mirrored)
