@@ -7,6 +7,7 @@ import pytest
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.volume import Volume
 from mrfviewer.io.images import nifti
+from mrfviewer.io.protocols.toml import load_protocol
 from mrfviewer.io.tables import read_table
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.kspace.fourier import to_image
@@ -15,7 +16,8 @@ from mrfviewer.mapping.raw.stages import with_images
 from mrfviewer.phantom.demo import make_demo
 from mrfviewer.planning.acceleration import RegionError, Trial, answer, fastest, region_errors
 from mrfviewer.planning.full_scan import SIMULATED_NOTE, FullScan
-from mrfviewer.planning.mask_maps import compare_masks, map_error, maps_under
+from mrfviewer.planning.mask_export import export_lines
+from mrfviewer.planning.mask_maps import compare_masks, map_error, maps_under, read_lines
 
 
 @pytest.fixture(scope="module")
@@ -103,8 +105,11 @@ def test_a_rerun_sweeps_regions_and_removes_only_its_own_old_files(cli, decay, t
     nifti.write(tmp_path / "roi.nii", Volume(np.ones(volume.grid, np.uint8), volume.affine), {})
     out = tmp_path / "out"
     command = "mask-maps", decay, "--protocol", decay.with_name("Doe_Jane.toml"), "-o", out
-    status, _, err = cli(*command, "--mask", tmp_path / "own.npy")
+    status, _, err = cli(
+        *command, "--mask", tmp_path / "own.npy", "--export", tmp_path / "own.csv", "--export-mask", "your mask"
+    )
     assert status == 0, err
+    assert set(read_table(tmp_path / "own.csv").numbers("ky")) == {-2, -1, 0, 1, 2}
     (out / "notes").mkdir()
     np.save(out / "notes" / "lines.npy", [1])
     status, printed, _ = cli(*command, "--regions", tmp_path / "roi.nii", "--sweep", 2, "--tolerance", 10)
@@ -113,6 +118,18 @@ def test_a_rerun_sweeps_regions_and_removes_only_its_own_old_files(cli, decay, t
     assert (out / "notes" / "lines.npy").exists()
     assert "relative tolerance of 10 %" in printed
     assert sorted(set(read_table(out / "acceleration.csv").numbers("acceleration"))) == [2, 4]
+
+
+def test_a_pairs_lines_are_exported_and_read_back(demo, pair, tmp_path):
+    lines = np.random.default_rng(0).random((pair.frames, pair.rows)) < 0.05
+    lines[:, pair.rows // 2] = True
+    for name in ("mask.csv", "mask.cfl", "mask.seq"):
+        export_lines(tmp_path / name, pair, lines)
+    for name in ("mask.csv", "mask.cfl"):
+        np.testing.assert_array_equal(read_lines(tmp_path / name, pair), lines)
+    for name, half in zip(("mask_pre.seq", "mask_post.seq"), np.split(lines, 2), strict=True):
+        np.testing.assert_array_equal(read_lines(tmp_path / name, pair), np.tile(half, (2, 1)))
+        np.testing.assert_allclose(load_protocol(tmp_path / name).echo_times_ms, demo.post.echo_times_ms, atol=0.005)
 
 
 def test_a_regions_errors_are_signed_and_relative(pair):

@@ -112,7 +112,7 @@ class SequenceDialog(QDialog):
         choose = dialogs.button(
             "Protocol file…", "Take the sequence from a protocol of your own.", self._choose_protocol
         )
-        self.te = self._field("From the pulse to the centre of k-space.", " ms", 1000, settings.te_ms, "Shortest")
+        self.te = self._field("From the pulse to the centre of k-space.", " ms", 1000, settings.te_ms, "Automatic")
         tip = "From one excitation to the next. Automatic is the shortest possible, or 4 s for GESFIDSE."
         self.tr_time = self._field(tip, " ms", 100_000, settings.tr_ms, "Automatic")
         tip = "The excitation's flip angle. Automatic is 10°, or 90° for GESFIDSE."
@@ -202,6 +202,10 @@ class SequenceDialog(QDialog):
         self.te.setEnabled(not (protocol and protocol.sample_count))
         self.tr_time.setEnabled(not is_train)
         self.flip.setEnabled(not is_train)
+        for field in (self.te, self.tr_time, self.flip):
+            field.setSpecialValueText("Automatic" if field.isEnabled() else "The protocol's")
+            if not field.isEnabled():
+                field.setValue(0)
         self.wait.setEnabled(is_train)
         self.arms.setEnabled(bool(protocol) and isinstance(self._pattern, Trajectory))
         self._timer.start(0)

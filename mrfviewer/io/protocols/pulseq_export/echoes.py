@@ -18,7 +18,7 @@ _GESFIDSE_FLIP_DEG = 90
 _GESFIDSE_TR_MS = 4000
 _SPOILING_DEG = 117
 # The refocused slab is this many slices thick, so that all of the slice is turned by 180°.
-_REFOCUSED_SLICES = 3
+_REFOCUSED_SLICES = 5
 # Before the first readout, fluid of this T1 comes this near to its steady state.
 _FLUID_T1_US = 4e6
 _UNSETTLED = 0.005
