@@ -45,7 +45,7 @@ def gesfidse(path):
         path, CENTRE, ExportSettings(protocol=GESFIDSE, fov_mm=30, slice_mm=0.8, limits=SCANNERS["preclinical"])
     )
     times_s = np.array(GESFIDSE.echo_times_ms) / 1000
-    echoes = isochromats(path, 1.5, 0.06, np.linspace(-3e-3, 3e-3, 3000)[:, None], np.array([0.0, 4.0])).sum(axis=1)
+    echoes = isochromats(path, 1.5, 0.06, np.linspace(-4e-3, 4e-3, 4000)[:, None], np.array([0.0, 4.0])).sum(axis=1)
     late_s = np.angle(echoes[:, 1] / echoes[:, 0]) / (8 * np.pi) - np.where(times_s < 0.03, times_s, times_s - 0.06)
     undecayed = np.abs(echoes[:, 0]) * np.exp(times_s / 0.06)
     print(
@@ -55,7 +55,9 @@ def gesfidse(path):
 
 def trains(path):
     for name, protocol in {"Short FISP": FISP, "Prepared": PREPARED, "Built-in FISP": load_protocol("fisp")}.items():
-        export_sequence(path, Lines((16, 16)).pattern([7, 8]), ExportSettings(protocol=protocol))
+        export_sequence(
+            path, Lines((16, 16)).pattern([7, 8]), ExportSettings(protocol=protocol, limits=SCANNERS["clinical"])
+        )
         depths_m = np.linspace(-7.5e-3, 7.5e-3, 1201)[:, None]
         found = isochromats(path, 1.0, 0.08, depths_m, x_m=np.arange(-1, 2) / 6e3).sum(axis=(1, 2)).reshape(2, -1)
         expected = simulate(load_protocol(path), {"T1": np.array([1000.0]), "T2": np.array([80.0])})[0]

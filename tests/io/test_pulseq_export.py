@@ -137,7 +137,7 @@ def test_gesfidse_has_its_echo_times_and_its_spin_echo(tmp_path):
         path, CENTRE, ExportSettings(protocol=GESFIDSE, fov_mm=8, slice_mm=0.8, limits=SCANNERS["preclinical"])
     )
     times_s = np.array(GESFIDSE.echo_times_ms) / 1000
-    echoes = isochromats(path, 1.5, 0.06, np.linspace(-1.6e-3, 1.6e-3, 800)[:, None], np.array([0.0, 4.0])).sum(axis=1)
+    echoes = isochromats(path, 1.5, 0.06, np.linspace(-4e-3, 4e-3, 2000)[:, None], np.array([0.0, 4.0])).sum(axis=1)
     # The phase that 4 Hz has gained tells the time since the excitation, or until the spin echo.
     dephased_s = np.angle(echoes[:, 1] / echoes[:, 0]) / (8 * np.pi)
     np.testing.assert_allclose(dephased_s, np.where(times_s < 0.03, times_s, times_s - 0.06), atol=1e-4)
