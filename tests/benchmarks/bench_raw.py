@@ -115,8 +115,6 @@ def speed(size=256, frames=1000):
     with tempfile.TemporaryDirectory() as folder:
         protocol, file = Path(folder) / "mrf.toml", Path(folder) / "scan.h5"
         save_protocol(jiang_train(DATA, frames), protocol)
-        stated = [line for line in protocol.read_text().splitlines() if line.split(" ")[0] not in IDEAL_PULSES]
-        protocol.write_text("\n".join(stated))
         for run, slices in enumerate((1, 1, 10)):
             write_ismrmrd(file, as_raw(scan, slices), 5)
             arguments = ["fit", file, "--protocol", protocol, "-o", Path(folder) / str(run)]

@@ -29,6 +29,8 @@ _SETTLED = 0.03
 _PRECISION = 5e-6
 # The variance of the tissue within a voxel, as a share of that of the steps to its neighbours.
 _WITHIN_VOXEL = 0.06
+# A prior that is learnt from the samples is too sure of the lines between them, by this share of the variance.
+_FILLING_ERROR = 0.4
 # The weakest curves err by more than a Gaussian says, where tissues mix. No SD is below this share of the largest.
 _LEAST_SD = 0.4
 # Variances are tabulated over these scales, as means over this many frequencies.
@@ -72,7 +74,8 @@ class CoefficientPosterior:
         if of_voxel_means:
             variances = self._prior.variances(scales, voxel_response(scales.shape) ** 2) + _WITHIN_VOXEL * scales
         else:
-            variances = self._prior.variances(scales, np.ones(scales.shape))
+            missing = np.maximum(1 - self._encoding.coverage, 0)
+            variances = self._prior.variances(scales, 1 + _FILLING_ERROR * missing)
         sds = np.sqrt(np.tensordot(np.square(np.abs(self._prior.root)) / 2, variances, 1), dtype=np.float32)
         return np.maximum(sds, _LEAST_SD * sds.max(axis=0))
 

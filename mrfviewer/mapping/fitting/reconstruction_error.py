@@ -12,6 +12,8 @@ from mrfviewer.inference.mixture import Mixture
 from mrfviewer.inference.warp import HALF_BOX
 from mrfviewer.mapping.models.model import LEVELS, Estimates
 
+# Draws follow a prior that was learnt from the same samples, and so vary less than the real errors, by this factor.
+_SHORTFALL = 1.4
 _TINY = np.float32(1e-30)
 
 
@@ -37,7 +39,7 @@ class ReconstructionError:
         # A few draws give a rough mean, so neighbours in the slice lend theirs.
         sums = np.where(known, squares, 0).sum(axis=0), known.sum(axis=0, dtype=np.float32)
         total, count = (ndimage.gaussian_filter(each, (0.7, 0.7, 0, 0)) for each in sums)
-        variances = total / np.maximum(count, np.float32(1e-6))
+        variances = _SHORTFALL * total / np.maximum(count, np.float32(1e-6))
         return cls(variances.reshape(-1, len(floors), order="F"), axis.floors, ends)
 
     def estimates(self, found: Estimates, voxels: np.ndarray) -> Estimates:

@@ -178,7 +178,8 @@ class SeriesSignals(SeriesRows):
         return replace(verdict, noise_share=1.0) if self._known or self._gridded else verdict
 
     def _foreign_share(self, rows: Rows, model: Model) -> float:
-        if self._user_basis is None or not self._source:
+        # A raw scan was reconstructed for these very fingerprints.
+        if self._user_basis is None or not self._source or self.exam.main.raw_digest:
             return 0.0
         coefficients = np.nan_to_num(self._table[rows.voxels])
         share = foreign_share(self._source, self._user_basis, coefficients)
