@@ -100,10 +100,11 @@ class MainWindow(QMainWindow):
                 self.maps.open(paths)
             else:
                 self.maps.open_demo()
-        if left_behind(DESIGN_SUFFIX) and self._panel(DESIGN).files.offer_recovery(instead_of_files=False):
+        if left_behind(DESIGN_SUFFIX) and self.panel(DESIGN).files.offer_recovery(instead_of_files=False):
             self.show_workspace(DESIGN)
 
-    def _panel(self, name: str) -> Any:
+    def panel(self, name: str) -> Any:
+        """A workspace's panel, without bringing it into view."""
         if name not in self.panels:
             module, kind = WORKSPACES[name].rsplit(".", 1)
             self.panels[name] = panel = getattr(import_module(f"mrfviewer.gui.{module}"), kind)(self.jobs)
@@ -122,7 +123,7 @@ class MainWindow(QMainWindow):
         return [panel.files for panel in self.panels.values() if hasattr(panel, "files")]
 
     def show_workspace(self, name: str) -> Any:
-        self._stack.setCurrentWidget(self._panel(name))
+        self._stack.setCurrentWidget(self.panel(name))
         self._show_title()
         self.switch.setCurrentIndex(list(WORKSPACES).index(name))
         self._status.clear()

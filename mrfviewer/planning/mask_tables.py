@@ -14,6 +14,7 @@ from mrfviewer.core.progress import Progress, silent
 from mrfviewer.io.tables import write_table
 from mrfviewer.planning.acceleration import TABLE_NAME
 from mrfviewer.planning.mask_maps import MaskedMaps, map_error
+from mrfviewer.regions.sentences import difference_unit
 from mrfviewer.render.layers import Layer
 from mrfviewer.render.text import quantity, round_step
 from mrfviewer.results.files import replaced_files, stored_result
@@ -37,10 +38,8 @@ def shown_names(full: Maps) -> list[str]:
     return [layer.key for layer in map_layers(full) if layer.shown]
 
 
-def difference_unit(full: Maps, name: str) -> str:
-    """A difference between two percentages is in points, lest it be read as a relative one."""
-    unit = next(each.unit for each in full.parameters if each.name == name)
-    return "points" if unit == "%" else unit
+def _error_unit(full: Maps, name: str) -> str:
+    return difference_unit(next(each.unit for each in full.parameters if each.name == name))
 
 
 def image_layers(full: Maps, masked: Sequence[MaskedMaps]) -> tuple[list[Layer], list[Layer]]:
@@ -67,14 +66,14 @@ def layers(full: Maps, masked: Sequence[MaskedMaps], name: str, detail: str) -> 
         title, unit, colours, window, values = {
             "error": (
                 "Error",
-                difference_unit(full, name),
+                _error_unit(full, name),
                 "crameri:berlin",
                 (-round_step(span / 10), round_step(span / 10)),
                 maps[name] - full[name],
             ),
             "width": (
                 "90 % width",
-                difference_unit(full, name),
+                _error_unit(full, name),
                 "magma",
                 (0, span / 2),
                 maps[name, "p95"] - maps[name, "p05"],
@@ -91,7 +90,7 @@ def layers(full: Maps, masked: Sequence[MaskedMaps], name: str, detail: str) -> 
 
 def table(full: Maps, masked: Sequence[MaskedMaps], name: str) -> list[list[str]]:
     """Rows of text under `HEADINGS`."""
-    unit = difference_unit(full, name)
+    unit = _error_unit(full, name)
     rows = [[FULL, "all", "–", "–", "–", quantity(map_error(full, name, full[name]).width, unit), "–"]]
     for result in masked:
         *sizes, coverage = map_error(result.maps, name, full[name])
@@ -116,7 +115,7 @@ def recommended(full: Maps, masked: Sequence[MaskedMaps], name: str) -> MaskedMa
 
 def recommendation(full: Maps, masked: Sequence[MaskedMaps], name: str) -> str:
     best = recommended(full, masked, name)
-    error = quantity(map_error(best.maps, name, full[name]).median_error, difference_unit(full, name))
+    error = quantity(map_error(best.maps, name, full[name]).median_error, _error_unit(full, name))
     return (
         f"Best for {name} at {1 / masked[0].lines.mean():.2g}×: {best.name}, with a median error of {error}, "
         f"which is {relative_error_percent(full, best, name):.1f} % of the value."
@@ -131,9 +130,7 @@ def write_scores(path: Path, full: Maps, masked: Sequence[MaskedMaps]) -> None:
         for result in masked:
             *sizes, coverage = map_error(result.maps, name, full[name])
             shares = relative_error_percent(full, result, name), 100 * coverage
-            rows.append(
-                (name, result.name, 1 / float(result.lines.mean()), difference_unit(full, name), *sizes, *shares)
-            )
+            rows.append((name, result.name, 1 / float(result.lines.mean()), _error_unit(full, name), *sizes, *shares))
     write_table(path, (*header, "median_relative_error_percent", "holds_reference_percent"), rows)
 
 

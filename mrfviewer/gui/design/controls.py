@@ -136,7 +136,7 @@ class Controls(QWidget):
             ("Phase encode", self.axis),
             ("Test image", self.shown),
             theme.label("SCANNER", "heading"),
-            ("Phase", self.phase),
+            row(theme.label("Phase"), self.phase, growing=self.phase),
             self._echo,
             ("Recon", self.reconstruction),
             theme.label("BUDGET", "heading"),

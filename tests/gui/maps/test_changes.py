@@ -120,7 +120,7 @@ def test_a_refit_that_reads_another_animal_warns_of_the_regions(user, write_pair
 
 
 def test_compared_masks_go_when_the_scan_is_corrected(fitted, decay):
-    panel = fitted.window.show_workspace("k-space design").maps
+    panel = fitted.window.panel("k-space design").maps
     panel.controls.run.click()
     fitted.settle()
     fitted.drop(decay)
