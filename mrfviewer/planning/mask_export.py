@@ -12,6 +12,7 @@ from mrfviewer.io.protocols.pulseq_export.settings import SCANNERS, ExportSettin
 from mrfviewer.io.protocols.pulseq_export.timing import timed_sequence
 from mrfviewer.io.protocols.pulseq_export.writing import write_timed
 from mrfviewer.io.raw.frame_lines import write_frame_lines
+from mrfviewer.io.raw.sequences import pair_files
 from mrfviewer.planning.full_scan import FullScan
 from mrfviewer.sampling.files import DESIGN_SUFFIXES
 
@@ -50,7 +51,7 @@ def export_lines(
         return f"{path.name}: the lines of {len(lines)} frames."
     settings = settings or scan_settings(scan)
     sequences = [timed_sequence(masks, settings, scan.phase_axis) for masks in scan_masks(scan, lines)]
-    names = [path.name] if len(sequences) == 1 else [f"{path.stem}_{role}{path.suffix}" for role in ("pre", "post")]
+    names = [path.name] if len(sequences) == 1 else [each.name for each in pair_files(path)]
     with staged(path.parent) as folder:
         for name, timed in zip(names, sequences, strict=True):
             write_timed(folder / name, timed, progress)

@@ -15,6 +15,7 @@ from mrfviewer.core.progress import Progress, silent
 from mrfviewer.io.arrays import ARRAY_SUFFIXES, read_array
 from mrfviewer.io.raw.frame_lines import read_frame_lines
 from mrfviewer.io.raw.masks import read_mask
+from mrfviewer.io.raw.sequences import own_sequence
 from mrfviewer.kspace.lines import centre_out
 from mrfviewer.mapping.fitting.fit import Fit
 from mrfviewer.mapping.raw.stages import with_images
@@ -122,9 +123,13 @@ def map_error(maps: Maps, name: str, reference: np.ndarray) -> MapError:
 def read_lines(path: Path, scan: FullScan) -> np.ndarray:
     """A mask for each frame (frames, rows), or one for all (rows,)."""
     shape = scan.maps.reference.grid[:2]
-    if (listed := read_frame_lines(path, scan.rows)) is not None:
-        # One scan's sequence serves for both of a pair.
-        return np.tile(listed, (2, 1)) if scan.case.exam.is_pair and 2 * len(listed) == scan.frames else listed
+    if path.suffix.lower() == ".seq" and scan.case.exam.is_pair:
+        halves = [read_frame_lines(own_sequence(path, is_after), scan.rows) for is_after in (False, True)]
+        listed = np.vstack([half for half in halves if half is not None])
+        # Sequences of a single frame give the one mask for all.
+        return listed[-1] if len(listed) == 2 else listed
+    if (stored_lines := read_frame_lines(path, scan.rows)) is not None:
+        return stored_lines
     if path.suffix.lower() in ARRAY_SUFFIXES:
         array = read_array(path, ("mask", "pattern", "lines")).squeeze()
         # Where the two shapes coincide, a mask of whole lines is the same for all frames.

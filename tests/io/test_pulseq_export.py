@@ -203,6 +203,18 @@ def test_readouts_in_the_order_of_the_sequence_reach_their_frames(tmp_path, list
         np.testing.assert_allclose(found.imag, raw.lines - 8, atol=1e-4)
 
 
+def test_each_scan_of_a_pair_takes_its_own_sequence(tmp_path):
+    np.save(tmp_path / "raw.npy", np.ones((64, 16), complex))
+    choices = Choices(lines=tmp_path / "scan_post.seq", axes="rp")
+    for role, lines, is_after in (("post", [8, 11], True), ("pre", [3, 8], False)):
+        if not is_after:
+            with pytest.raises(InputError, match=r"put scan_pre\.seq beside it"):
+                load_raw(tmp_path / "raw.npy", choices, 32, is_after)
+        settings = ExportSettings(protocol=GESFIDSE, fov_mm=200)
+        export_sequence(tmp_path / f"scan_{role}.seq", Lines((16, 16)).pattern(lines), settings)
+        assert set(load_raw(tmp_path / "raw.npy", choices, 32, is_after).read_slice(0).lines) == set(lines)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

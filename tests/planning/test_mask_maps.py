@@ -125,11 +125,10 @@ def test_a_pairs_lines_are_exported_and_read_back(demo, pair, tmp_path):
     lines[:, pair.rows // 2] = True
     for name in ("mask.csv", "mask.cfl", "mask.seq"):
         export_lines(tmp_path / name, pair, lines)
-    for name in ("mask.csv", "mask.cfl"):
+    for name in ("mask.csv", "mask.cfl", "mask_pre.seq", "mask_post.seq"):
         np.testing.assert_array_equal(read_lines(tmp_path / name, pair), lines)
-    for name, half in zip(("mask_pre.seq", "mask_post.seq"), np.split(lines, 2), strict=True):
-        np.testing.assert_array_equal(read_lines(tmp_path / name, pair), np.tile(half, (2, 1)))
-        np.testing.assert_allclose(load_protocol(tmp_path / name).echo_times_ms, demo.post.echo_times_ms, atol=0.005)
+    echo_times_ms = load_protocol(tmp_path / "mask_post.seq").echo_times_ms
+    np.testing.assert_allclose(echo_times_ms, demo.post.echo_times_ms, atol=0.005)
 
 
 def test_a_regions_errors_are_signed_and_relative(pair):

@@ -17,6 +17,7 @@ from mrfviewer.io.raw.arrays.stored import stored_array
 from mrfviewer.io.raw.assembly import NO_VOXEL_SIZE, Contents, assembled
 from mrfviewer.io.raw.fastmri import read_fastmri
 from mrfviewer.io.raw.ismrmrd.reading import read_ismrmrd
+from mrfviewer.io.raw.sequences import own_sequence
 from mrfviewer.io.raw_formats import HDF5_SUFFIXES, RAW_ARRAY_SUFFIXES, NoTrajectory, raw_format
 from mrfviewer.io.volumes import with_choices
 from mrfviewer.kspace.raw_scan import RawScan
@@ -60,6 +61,9 @@ def read_contents(
         raise InputError(f"{path.name} is raw k-space, not images.", Advice("Leave out", *given))
     if choices.trajectory and choices.lines:
         raise InputError("A scan has a trajectory or a list of lines, not both.")
+    for field in ("lines", "trajectory"):
+        if is_after_contrast is not None and (given_path := getattr(choices, field)):
+            choices = choices.changed(**{field: own_sequence(given_path, is_after_contrast)})
     kind = raw_format(path, choices)
     if kind in ("ismrmrd", "fastmri") and choices.lines:
         raise InputError(f"{path.name} says itself which lines it holds.", Advice("Leave out", "lines"))

@@ -1,4 +1,4 @@
-"""The Cartesian lines that a Pulseq sequence reads."""
+"""The Cartesian lines that a Pulseq sequence reads, and the two sequences of a pair."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from mrfviewer.io.protocols.pulseq_trajectory import read_pulseq_trajectory
 
 # In steps of the grid.
 _ON_GRID = 0.05
+_ROLES = "_pre", "_post"
 
 
 class SequenceLines(NamedTuple):
@@ -36,3 +37,21 @@ def read_sequence_lines(path: Path) -> SequenceLines:
         raise InputError(f"{path.name} does not read lines of a grid.", Advice("Give it as", "trajectory"))
     ky, kz = steps[found.played].astype(int).T
     return SequenceLines(ky, kz, found.frames, found.matrix[phase] if found.matrix else None, 1 - phase)
+
+
+def pair_files(path: Path) -> list[Path]:
+    """The sequences before and after contrast that are exported under this name."""
+    return [path.with_stem(path.stem + role) for role in _ROLES]
+
+
+def own_sequence(path: Path, is_after_contrast: bool) -> Path:
+    """Either of a pair's two sequences stands for both, so each scan takes its own. Any other file is shared."""
+    role = next((role for role in _ROLES if path.stem.endswith(role)), None)
+    if not role or path.suffix.lower() != ".seq":
+        return path
+    own = pair_files(path.with_stem(path.stem.removesuffix(role) or path.stem))[is_after_contrast]
+    if not own.exists():
+        raise InputError(
+            f"{path.name} is for one scan of a pair; put {own.name} beside it, or rename it to use it twice."
+        )
+    return own
