@@ -17,7 +17,7 @@ from mrfviewer.sampling.scanner import DEFAULT, Phase, Reconstruction, Scanner
 
 if TYPE_CHECKING:
     from mrfviewer.io.choices import Choices
-    from mrfviewer.io.protocols.pulseq_export import ExportSettings
+    from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings
     from mrfviewer.sampling.candidates import Candidates
     from mrfviewer.sampling.problem import ImageSet, Sources
     from mrfviewer.sampling.verdict import Verdict
@@ -76,7 +76,7 @@ def _sources(files: list[Path], flags: dict[str, Any]) -> "Sources":
 
 
 def _export_settings(flags: dict[str, Any]) -> "ExportSettings":
-    from mrfviewer.io.protocols.pulseq_export import ExportSettings
+    from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings
 
     if flags["edits"] and not flags["protocol"]:
         raise InputError("--set goes with --protocol.")

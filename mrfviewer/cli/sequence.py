@@ -7,7 +7,7 @@ from mrfviewer.cli.flags import Flag, declare
 from mrfviewer.core.errors import InputError
 
 if TYPE_CHECKING:
-    from mrfviewer.io.protocols.pulseq_export import ExportSettings
+    from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings
 
 
 def _flag(kind: Any, help_text: str, name: str, metavar: str) -> Flag:

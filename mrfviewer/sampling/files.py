@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.progress import Progress, silent
 from mrfviewer.io.arrays import check_suffix
-from mrfviewer.io.protocols.pulseq_export import ExportSettings
+from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings
 from mrfviewer.io.protocols.pulseq_export.writing import export_sequence
 from mrfviewer.io.raw.arrays.line_lists import read_line_list
 from mrfviewer.io.raw.masks import MASK_SUFFIXES, read_mask, read_ranked, write_mask, write_mask_array, write_ranked

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mrfviewer.io.cfl import read_cfl, write_cfl
-from mrfviewer.io.protocols.pulseq_export import ExportSettings
+from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings
 from mrfviewer.kspace.fourier import to_kspace
 from mrfviewer.phantom.brain import anatomy_slices
 from mrfviewer.sampling.files import load_chosen, save_design

@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 from itertools import permutations, product
 
@@ -12,7 +11,7 @@ from mrfviewer.core.notes import Note
 from mrfviewer.core.progress import silent
 from mrfviewer.core.volume import Volume
 from mrfviewer.figures import canvas
-from mrfviewer.figures.contact_sheet import write_contact_sheet
+from mrfviewer.figures.contact_sheet import Entry, write_contact_sheet
 from mrfviewer.figures.scene import Scene
 from mrfviewer.io.images import nifti
 from mrfviewer.io.volumes import load_volume
@@ -63,6 +62,7 @@ def test_no_file_name_reaches_a_figure_or_a_report(decay, written, tmp_path):
 def test_a_contact_sheet_clips_no_text(decay, written, tmp_path):
     maps = open_and_fit([decay], silent).results[0]
     maps["T2", "confidence"][:] = 0.1
-    write_contact_sheet([("a", maps), ("b", "Doe.nii: no such file")], tmp_path / "sheet.png")
+    sides = View().orientation, False
+    write_contact_sheet([Entry("a", maps, "", sides), Entry("b", None, "", sides)], tmp_path / "sheet.png", "")
     texts = [text for text, _ in written]
-    assert {"a", "failed", "not determined by this scan"} <= set(texts) and not re.search("…|Doe", "".join(texts))
+    assert {"a", "failed", "not determined by this scan"} <= set(texts) and "…" not in "".join(texts)

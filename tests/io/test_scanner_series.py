@@ -12,6 +12,7 @@ from mrfviewer.core.errors import InputError
 from mrfviewer.io.choices import Choices, Question
 from mrfviewer.io.volumes import load_volume
 from mrfviewer.mapping.exam import Exam
+from mrfviewer.mapping.fitting.fit import Fit
 from mrfviewer.mapping.library import Library
 from mrfviewer.mapping.protocol_in_force import protocol_in_force
 from mrfviewer.mapping.request import ImageFile, Request
@@ -137,8 +138,9 @@ def test_the_inversions_efficiency_is_measured(tmp_path, efficiency, stored):
     noisy = signals + random.normal(0, 0.01, (24, 24, 1, 8)).view(complex)
     nib.Nifti1Image(stored(noisy), np.eye(4)).to_filename(tmp_path / "scan.nii")
     (tmp_path / "scan.json").write_text(json.dumps({"InversionTime": [time / 1000 for time in INVERSIONS_MS]}))
-    assert protocol_of(tmp_path).inversion_efficiency == pytest.approx(efficiency, abs=0.015)
-    assert protocol_of(tmp_path, edits={"inversion_efficiency": "1"}).inversion_efficiency == 1
+    for edits, expected in ({}, efficiency), ({"inversion_efficiency": "1"}, 1):
+        fit = Fit(Library().case(Request(Exam.of(ImageFile(path=tmp_path)), edits=edits)))
+        assert fit.settings.protocol.inversion_efficiency == pytest.approx(expected, abs=0.015)
 
 
 TRAIN = {"FlipAngle": [5, 40, 0, 40, 12], "RepetitionTime": [12, 14, 11, 15, 13], "EchoTime": [4, 2, 5, 2, 3]}

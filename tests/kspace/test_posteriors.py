@@ -110,4 +110,9 @@ def test_column_design_agrees_with_the_full_double_loop(blocks):
     fast = designer.design(9, lines)
     while len(lines) < 9:
         lines.append(max(set(range(20)) - set(lines), key=Dense(image, lines, loops=1).gain))
-    assert designer.training_error(fast) < 1.1 * designer.training_error(lines)
+
+    def error(chosen):
+        mask = designer.candidates.pattern(chosen)
+        return np.linalg.norm(abs(reconstruct(to_kspace(image) * mask, mask)) - abs(image))
+
+    assert error(fast) < 1.1 * error(lines)

@@ -7,7 +7,7 @@ import pytest
 
 from mrfviewer import InputError, design_mask
 from mrfviewer.io.cfl import read_cfl, write_cfl
-from mrfviewer.io.protocols.pulseq_export import ExportSettings
+from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings
 from mrfviewer.io.raw.slices import load_slices
 from mrfviewer.phantom.brain import anatomy_slices
 from mrfviewer.sampling.baselines import BASELINES

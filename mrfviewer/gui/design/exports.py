@@ -16,7 +16,7 @@ from mrfviewer.gui.design.panel import DesignPanel
 from mrfviewer.gui.design.sequence_dialog import ask_sequence
 from mrfviewer.gui.design.verdict import accepted
 from mrfviewer.gui.jobs import Jobs
-from mrfviewer.io.protocols.pulseq_export import ExportSettings
+from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings
 from mrfviewer.planning import acceleration, mask_tables
 from mrfviewer.planning.acceleration import Trial
 from mrfviewer.planning.mask_export import export_lines, scan_masks, scan_settings

@@ -1,6 +1,6 @@
 """Gauss–Newton over a scan's unknown settings and the tissues of a sample of its voxels together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,13 @@ from mrfviewer.core.progress import Progress
 from mrfviewer.mapping.pulses.field import Field
 from mrfviewer.mapping.pulses.linearisation import Linearisation
 from mrfviewer.mapping.pulses.pooling import Belief, Pool
+from mrfviewer.mapping.pulses.starts import matched_efficiency, own_b1
 from mrfviewer.mapping.pulses.unknowns import Unknowns
 from mrfviewer.sequences.protocol import Tissues
 
 _MOST_ROUNDS = 14
 # No round moves a setting by more than this many of its prior's SDs.
 _LONGEST_STEP = 1.5
-_OWN_ROUNDS = 4
 _RIDGE = 1.0
 # Within this many, a straight line leads truly to the ideal.
 _NEAR = 0.3
@@ -86,12 +86,17 @@ def find_pulses(
         if not done:
             ideal_misfits = evidence.misfits
             first_chance = chance_of_ideal
+        if not done and (matched := matched_efficiency(problem, tissues)):
+            state = np.array([matched[0]])
+            tissues = matched[1]
+            current = pool.settings(state)
+            continue
         if not done and not scatter and chance_of_ideal > _SURELY_IDEAL:
             break
         if not done and unknowns.include_b1 and problem.protocol.b1_starts:
-            own_b1, tissues = _own_b1(problem, tissues, noise)
-            smooth = np.linalg.solve(shapes.T @ shapes + _RIDGE * np.eye(shapes.shape[1]), shapes.T @ own_b1)
-            state = np.r_[own_b1.mean(), start[1:size], smooth]
+            b1, tissues = own_b1(problem, tissues, noise)
+            smooth = np.linalg.solve(shapes.T @ shapes + _RIDGE * np.eye(shapes.shape[1]), shapes.T @ b1)
+            state = np.r_[b1.mean(), start[1:size], smooth]
             current = pool.settings(state)
             continue
         change = pool.settings(goal) - current
@@ -120,27 +125,6 @@ def find_pulses(
     in_sample = unknowns.clipped(pool.settings(used))[:, 0]
     b1_map = (np.float32(used[0]) + field.everywhere(used[size:])).clip(in_sample.min(), in_sample.max())
     return found(used[:size], pool.errors(verdict.whole, used), b1_map=b1_map, b1_scatter=scatter)
-
-
-def _own_b1(problem: Linearisation, tissues: Tissues, noise: np.ndarray) -> tuple[np.ndarray, Tissues]:
-    """Each voxel's best B1 from the protocol's starts, with its tissue then, if all other settings are ideal."""
-    settings = problem.unknowns.settings(problem.unknowns.ideal)
-    del settings["b1"]
-    unknowns = Unknowns(problem.protocol.changed(**settings))
-    problem = replace(problem, unknowns=unknowns)
-    sides = []
-    misfits = []
-    for first in problem.protocol.b1_starts:
-        side = tissues | {"B1": np.full(len(noise), first)}
-        for _ in range(_OWN_ROUNDS):
-            evidence = problem.evidence(side, unknowns.ideal, noise)
-            change = (evidence.pull / (evidence.precision[:, 0] + unknowns.column("sd") ** -2)).clip(-0.1, 0.1)
-            side = problem.moved(side, (evidence.steps + evidence.following[:, :, 0] * change)[:, 1:])
-            side["B1"] = unknowns.clipped(side["B1"] + change[:, 0])
-        sides.append(side)
-        misfits.append(np.vecdot(evidence.residuals, evidence.residuals) * evidence.noise**2)
-    best = {name: np.choose(np.argmin(misfits, axis=0), [side[name] for side in sides]) for name in side}
-    return best["B1"], best
 
 
 class _Stride:

@@ -33,7 +33,7 @@ class Unknown(NamedTuple):
 # B1 comes first, since it alone may vary across the scan. A profile is as many unknowns as it has shapes.
 _UNKNOWNS = (
     Unknown("b1", 1.0, 0.15, 0.4, 1.6, 0.01),
-    Unknown("inversion_efficiency", 0.95, 0.1, 0.4, 1.0, 0.01, unevenness=0.07, even=1.0),
+    Unknown("inversion_efficiency", 0.95, 0.1, 0.4, 1.0, 0.01, unevenness=0.03, even=1.0),
     Unknown("slice_profile", 0.6, 0.4, 0.0, 1.5, 0.04),
     *[Unknown("slice_profile", 0.0, 0.3, -1.0, 1.0, 0.02)] * (SHAPES - 1),
     Unknown("r1_over_r2", 0.1, 0.5, 0.0, 1.0, 0.05, unevenness=0.3),

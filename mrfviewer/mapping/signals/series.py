@@ -34,6 +34,7 @@ from mrfviewer.sequences.protocol import Protocol
 
 # With fewer frames than this beyond the subspace's rank, the noise is read from the fit's residual.
 _ENOUGH_SPARE = 6
+_BEYOND_RESIDUAL = 1.5
 _JUDGED_VOXELS = 512
 # As a share of the signal: rounding and the model's own planes leave this much.
 _NEGLIGIBLE_ERROR = 3e-4
@@ -92,10 +93,13 @@ class SeriesSignals(SeriesRows):
 
     def _noise_from_fit(self, sample: np.ndarray, model: Model, least: float, peak: float) -> NoiseMap:
         """By bisection, the noise at which the median voxel's χ² is as expected."""
-        low, high = np.log([least, peak])
         attempt = copy(self)
         attempt._keeps_faint_voxels = True
         attempt._reconstruction = None
+        attempt._noise = NoiseMap(peak / 100, self.grid)
+        # With few frames, χ² levels off near its expected value, and the search could run on to any noise at all.
+        most = _BEYOND_RESIDUAL * _residual_sd(*attempt.main_group(sample, model))
+        low, high = np.log([least, np.clip(most, least, peak)])
         for _ in range(10):
             middle = (low + high) / 2
             attempt._noise = NoiseMap(np.exp(middle), self.grid)
@@ -187,6 +191,17 @@ class SeriesSignals(SeriesRows):
             # The basis may be for the pulses as they were measured, and not as they are stated.
             return foreign_share(model, self._user_basis, coefficients)
         return share
+
+
+def _residual_sd(rows: Rows, model: Model) -> float:
+    """The noise that the median voxel's residual stands for; infinite if its fit leaves no freedom."""
+    freedom = model.freedom(rows) - model.size + rows.outside_freedom
+    if np.median(freedom) < 1:
+        return np.inf
+    misses = (rows.signals - _fitted(rows, model)) * np.isfinite(rows.noise)
+    energies = energy(misses) + rows.outside * rows.noise.min(axis=1) ** 2
+    freedom = np.maximum(freedom, 1)
+    return float(np.sqrt(np.median(energies / freedom / chi_square_median(freedom))))
 
 
 def _fitted(rows: Rows, model: Model) -> np.ndarray:

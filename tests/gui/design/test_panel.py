@@ -9,7 +9,7 @@ from mrfviewer.gui.design.column import UNCERTAINTY
 from mrfviewer.gui.design.controls import LOCK, Controls
 from mrfviewer.gui.design.panel import DesignPanel
 from mrfviewer.gui.jobs import Jobs
-from mrfviewer.io.protocols.pulseq_export import ExportSettings
+from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings
 from mrfviewer.phantom.brain import anatomy_slices
 from mrfviewer.sampling.files import save_design
 from mrfviewer.sampling.problem import OWN, DesignProblem, Sources
