@@ -65,11 +65,13 @@ def magnitude_sets():
     sagittal = [reduce_matrix(head.image(index), 256).real for index in (125, 75, 150)]
     t1_weighted = [spin_echo(subject, 0.6, 0.012) for subject in range(3)]
     t2_weighted = [spin_echo(subject, 4, 0.09) for subject in (1, 2, 0)]
+    density = [spin_echo(subject, 3, 0.015) for subject in (2, 0, 1)]
     coronal = np.load(DATA / "kspace/dipy_t1_coronal_slice.npy")
     return {
         "studyforrest, sagittal (tuned on)": (sagittal[0], sagittal[1:], 1),
         "Deli-CS, T1-weighted": (t1_weighted[0], t1_weighted[1:], 1),
         "Deli-CS, T2-weighted": (t2_weighted[0], t2_weighted[1:], 0),
+        "Deli-CS, proton density": (density[0], density[1:], 1),
         "DIPY coronal, left–right (trained on its mirror image)": (coronal[:, ::-1], [coronal], 1),
         "DIPY coronal, head–foot (trained on studyforrest)": (sagittal[0], [coronal], 0),
     }

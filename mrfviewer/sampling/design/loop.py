@@ -30,6 +30,8 @@ _TRIALS = 12
 _YARDSTICK_SEEDS = 3
 # How much the mean over the conditions counts, beside the worst of them.
 _MEAN_WEIGHT = 0.25
+# The plain reconstruction only stands for other programs, so a design has to leave some room under it.
+_HANDICAP = 1.04
 # At this roughness, lines on opposite sides still fill each other's gaps, but no side is left empty.
 _HEDGE = 0.05
 
@@ -141,10 +143,11 @@ class Designer(ABC):
 
         steady = Steady(progress, "Designing the mask")
         units = self._units(int(budget), steady)
+        handicaps = [_HANDICAP if each.reconstruction == "plain" else 1 for each in self._conditions]
 
         def judge(strategy: Any) -> tuple[float, list[int]]:
             chosen = self._grow(start, int(budget), strategy, steady)
-            ratios = self._errors(self.candidates.pattern(chosen), steady) / units
+            ratios = self._errors(self.candidates.pattern(chosen), steady) / units * handicaps
             return float(ratios.max() + _MEAN_WEIGHT * ratios.mean()), chosen
 
         strategies = self._strategies(int(budget), start)
