@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfviewer.core.progress import silent
+from mrfviewer.core.progress import Progress
 from mrfviewer.kspace.fourier import to_image
 from mrfviewer.kspace.lines import holds_whole_rows
 from mrfviewer.kspace.raw_scan import RawScan, RawSlice
@@ -13,7 +13,7 @@ _CENTRAL_LINES = 10
 _BRIGHT_EDGE = 0.2
 
 
-def unfolded(kspace: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
+def unfolded(kspace: np.ndarray, mask: np.ndarray, progress: Progress) -> np.ndarray | None:
     """The image (rows, cols) from the lines of `kspace` (coils, rows, cols) under `mask`; None unless it folds over."""
     axis = 0 if holds_whole_rows(mask) else 1
     sampled = np.asarray(mask.all(axis=1 - axis))
@@ -29,5 +29,5 @@ def unfolded(kspace: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
     peak = np.abs(by_line[lines]).max()
     readouts = RawSlice(by_line[lines] / peak, np.zeros_like(lines), lines=lines, phase_axis=axis)
     scan = RawScan.of_slices([readouts], mask.shape)
-    solution = SliceSolution(scan, 0, np.ones((1, 1), np.float32), silent, lost_signal=0)
+    solution = SliceSolution(scan, 0, np.ones((1, 1), np.float32), progress, lost_signal=0)
     return solution.frames(sum_of_squares=True)[0].astype(complex) * peak if solution.folds_over else None

@@ -36,9 +36,10 @@ def reconstruct(
     With a `Trajectory` for a mask, `kspace` is its (shots, samples), with any coils first.
     """
     data = Measurement(kspace, mask)
+    progress("Reconstructing", 0.0)
     with one_blas_thread():
         may_fold = data.calibration and not isinstance(mask, Trajectory)
-        image = unfolded(np.asarray(kspace), np.asarray(mask, bool)) if may_fold else None
+        image = unfolded(np.asarray(kspace), np.asarray(mask, bool), progress) if may_fold else None
         return data.result(most_probable(data, start, iterations, progress))[0] if image is None else image
 
 

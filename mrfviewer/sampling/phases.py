@@ -55,6 +55,6 @@ def _random_field(shape: tuple[int, ...], length: float, random: np.random.Gener
 def _fat_share(magnitude: np.ndarray) -> np.ndarray:
     """From 0 to 1. Fat is taken to be whatever is bright just under the skin."""
     brightness = magnitude / intensity_scale(magnitude)
-    body = ndimage.binary_fill_holes(ndimage.gaussian_filter(brightness, 2) > 0.1)
+    body = ndimage.binary_fill_holes(ndimage.gaussian_filter(brightness, max(magnitude.shape) / 128) > 0.1)
     under_skin = ndimage.distance_transform_edt(body) < _FAT_DEPTH * max(magnitude.shape)
     return ndimage.gaussian_filter(under_skin * np.clip(4 * brightness - 1, 0, 1), 0.7)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from mrfviewer.core.progress import Progress, Steady, silent
-from mrfviewer.kspace.fourier import to_kspace
+from mrfviewer.kspace.fourier import frequencies, to_kspace
 from mrfviewer.kspace.measurement import Pattern, intensity_scale
 from mrfviewer.sampling.baselines import CALIBRATION_LINES, UNSCANNABLE
 from mrfviewer.sampling.candidates import Candidates, Lines
@@ -21,6 +21,7 @@ POOR = 1.3
 _STAGE = "Trying the mask on other scanners"
 _IMAGES = 2
 _SEEDS = 2
+_CALIBRATION_REACH = 16
 _LESIONS = 8
 _LESION_RADIUS = 2
 _LESION_DEPTH = 0.25
@@ -57,7 +58,7 @@ class Row(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """`central_lines` is the width of the unbroken block round the centre, for a mask of lines."""
+    """`central_lines` counts the unbroken lines at and near the centre, for a mask of lines."""
 
     scanner: Scanner
     rows: list[Row]
@@ -141,7 +142,9 @@ class Jury:
 
 
 def _central_lines(acquired: np.ndarray) -> int:
-    runs, _ = ndimage.label(acquired)
+    # Lines far from the centre hold too little signal to calibrate on.
+    near = np.abs(frequencies(len(acquired))) <= _CALIBRATION_REACH
+    runs, _ = ndimage.label(acquired & near)
     central = runs[len(runs) // 2]
     return int(np.count_nonzero(runs == central)) if central else 0
 

@@ -37,7 +37,7 @@ def _virtual_coils(scan: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return mixtures[..., :_VIRTUAL_COILS].conj().swapaxes(1, 2) @ maps
 
 
-def _columns(scan: np.ndarray, count: int) -> tuple[list[np.ndarray], list[float], np.ndarray]:
+def _columns(scan: np.ndarray, count: int, progress: Progress) -> tuple[list[np.ndarray], list[float], np.ndarray]:
     """Of `count` columns: the energy of steps down and across, and the phase; the scan's figures; virtual coils."""
     image = merged(scan)
     image = (image / intensity_scale(image)).astype(np.complex64)
@@ -46,6 +46,7 @@ def _columns(scan: np.ndarray, count: int) -> tuple[list[np.ndarray], list[float
     tissue = np.flatnonzero(np.abs(image).max(axis=0) > 0.25)
     chosen = tissue[((np.arange(count) + 0.5) / count * len(tissue)).astype(int)]
     energies = [ndimage.gaussian_filter(abs(np.roll(dephased, -1, axis) - dephased) ** 2, 1) for axis in (0, 1)]
+    progress("Learning from the images", 0.5)
     fields = [field[:, chosen].T for field in (*energies, phase)]
     return fields, [noise_level(to_kspace(image)), roughness, len(tissue)], _virtual_coils(scan, chosen)
 
@@ -60,7 +61,9 @@ class ColumnModel:
     def __init__(self, images: Sequence[np.ndarray], count: int = COLUMNS, progress: Progress = silent) -> None:
         """Learns about `count` columns, spread over the tissue of complex `images` whose rows are phase-encoded."""
         each_image = -(-count // len(images))
-        fields, figures, coils = zip(*(_columns(image, each_image) for image in paced(images, progress)), strict=True)
+        fields, figures, coils = zip(
+            *(_columns(image, each_image, progress) for image in paced(images, progress)), strict=True
+        )
         down, across, phase = (np.concatenate(field) for field in zip(*fields, strict=True))
         noise, self.roughness, width = np.mean(figures, axis=0)
         columns, self.size = phase.shape

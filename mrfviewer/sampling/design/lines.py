@@ -24,7 +24,7 @@ _GUIDE_ITERATIONS = 9
 # The most of a small budget that goes to the calibration block.
 _CALIBRATION_SHARE = 0.6
 # Guidance and roughness, for a phase that may be smooth but cannot be relied on.
-_HEDGES = ((0.0, 0.04), (0.05, 0.06), (0.0, 0.065), (0.1, 0.1), (0.0, 0.025), (0.0, 0.15))
+_HEDGES = ((0.0, 0.04), (0.05, 0.06), (0.0, 0.065), (0.1, 0.1), (0.0, 0.025), (0.03, 0.08), (0.05, 0.15))
 
 
 class Strategy(NamedTuple):

@@ -31,9 +31,13 @@ _YARDSTICK_SEEDS = 3
 # How much the mean over the conditions counts, beside the worst of them.
 _MEAN_WEIGHT = 0.25
 # The plain reconstruction only stands for other programs, so a design has to leave some room under it.
-_HANDICAP = 1.04
+_HANDICAP = 1.02
 # At this roughness, lines on opposite sides still fill each other's gaps, but no side is left empty.
 _HEDGE = 0.05
+
+
+def _unit_scale(image: np.ndarray) -> np.ndarray:
+    return (image / intensity_scale(combined(image))).astype(np.complex64)
 
 
 class Designer(ABC):
@@ -62,7 +66,7 @@ class Designer(ABC):
         self.scanner = scanner.given(any(map(lacks_phase, paced(images, steady))))
         self._conditions = conditions(self.scanner)
         self._padding = padding(paced(scanned, steady))
-        self._images = [image / intensity_scale(combined(image)) for image in paced(scanned, steady)]
+        self._images = [_unit_scale(image) for image in paced(scanned, steady)]
         with parallel.one_blas_thread():
             self._trials = self._judging_trials()
             # The model learns the scanner's phase; of an unknown one, the smooth end, which `_hedged` tempers.
