@@ -15,7 +15,7 @@ PHASES: dict[Phase, str] = {
 }
 RECONSTRUCTIONS: dict[Reconstruction, str] = {"any": "Any", "mrfviewer": "mrfviewer's"}
 FIELD_RANGE_T = (0.01, 25.0)
-TE_RANGE_MS = (0.01, 200.0)
+TE_RANGE_MS = (0.1, 200.0)
 
 
 @dataclass(frozen=True)

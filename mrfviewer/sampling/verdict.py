@@ -7,7 +7,9 @@ import numpy as np
 from scipy import ndimage
 
 from mrfviewer.core.progress import Progress, Steady, silent
-from mrfviewer.kspace.fourier import frequencies, to_kspace
+from mrfviewer.kspace.coils import combined
+from mrfviewer.kspace.fourier import to_kspace
+from mrfviewer.kspace.lines import centre_out
 from mrfviewer.kspace.measurement import Pattern, intensity_scale
 from mrfviewer.sampling.baselines import CALIBRATION_LINES, UNSCANNABLE
 from mrfviewer.sampling.candidates import Candidates, Lines
@@ -21,7 +23,8 @@ POOR = 1.3
 _STAGE = "Trying the mask on other scanners"
 _IMAGES = 2
 _SEEDS = 2
-_CALIBRATION_REACH = 16
+# The echo may peak two lines off the middle of a full block.
+_ENOUGH_LINES = CALIBRATION_LINES - 4
 _LESIONS = 8
 _LESION_RADIUS = 2
 _LESION_DEPTH = 0.25
@@ -58,7 +61,7 @@ class Row(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """`central_lines` counts the unbroken lines at and near the centre, for a mask of lines."""
+    """`central_lines` is the width of the full block centred on the echo, for a mask of lines."""
 
     scanner: Scanner
     rows: list[Row]
@@ -80,9 +83,9 @@ class Verdict(NamedTuple):
             found.append(
                 (f"In its worst case ({case}) it has {worst.ratio:.1f} times the error of {worst.baseline}.", True)
             )
-        if self.central_lines is not None and self.central_lines < CALIBRATION_LINES:
+        if self.central_lines is not None and self.central_lines < _ENOUGH_LINES:
             needs = f"ESPIRiT and GRAPPA want about {CALIBRATION_LINES}, or a calibration scan of their own"
-            found.append((f"The centre has {self.central_lines} unbroken lines; {needs}.", True))
+            found.append((f"The full block round the centre is {self.central_lines} line(s) wide; {needs}.", True))
         return found
 
 
@@ -100,6 +103,8 @@ class Jury:
         self._scanner = scanner.given(simulated)
         count = min(len(images), _IMAGES)
         spread = [images[(2 * index + 1) * len(images) // (2 * count)] for index in range(count)]
+        # A made-up phase would move the echo by chance.
+        self._echo_image = combined(spread[0]) if simulated else spread[0]
         every = conditions(Scanner("unknown")) + ([] if simulated else conditions(Scanner("raw")))
         self._comparisons = {each: Comparison(spread, _SEEDS, scanner, [each]) for each in sorted(every)}
 
@@ -113,7 +118,9 @@ class Jury:
         steady.reach(1.0)
         rows.sort(key=lambda row: not row.intended)
         if isinstance(candidates, Lines) and isinstance(pattern, np.ndarray):
-            return Verdict(self._scanner, rows, _central_lines(np.all(pattern, axis=1 - candidates.phase_axis)))
+            acquired = np.all(pattern, axis=1 - candidates.phase_axis)
+            kspace = combined(to_kspace(self._echo_image)).swapaxes(0, candidates.phase_axis)
+            return Verdict(self._scanner, rows, _central_lines(acquired, kspace))
         return Verdict(self._scanner, rows, None)
 
     def _row(
@@ -141,12 +148,10 @@ class Jury:
         return "As scanned" if condition.phase == "raw" else condition.phase.capitalize()
 
 
-def _central_lines(acquired: np.ndarray) -> int:
-    # Lines far from the centre hold too little signal to calibrate on.
-    near = np.abs(frequencies(len(acquired))) <= _CALIBRATION_REACH
-    runs, _ = ndimage.label(acquired & near)
-    central = runs[len(runs) // 2]
-    return int(np.count_nonzero(runs == central)) if central else 0
+def _central_lines(acquired: np.ndarray, kspace: np.ndarray) -> int:
+    """How many lines, outwards from the echo in `kspace` (lines, readout), are `acquired` before the first gap."""
+    echo = int(np.linalg.norm(kspace, axis=1).argmax())
+    return int(np.cumprod(acquired[centre_out(len(acquired), echo)]).sum())
 
 
 def lesion_kept(trial: Trial, pattern: Pattern, progress: Progress = silent) -> float:

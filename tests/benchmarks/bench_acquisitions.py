@@ -19,6 +19,7 @@ from mrfviewer.kspace.fourier import to_kspace
 from mrfviewer.kspace.reconstruction import reconstruct
 from mrfviewer.sampling.baselines import BASELINES, poisson_disc
 from mrfviewer.sampling.comparison import Comparison, errors
+from mrfviewer.sampling.conditions import AS_GIVEN
 from mrfviewer.sampling.problem import DESIGNERS
 
 
@@ -56,7 +57,7 @@ def coil_table(size):
     heading("Axis", "Acceleration", "L2", "÷ regular + calibration", "÷ best", "Best baseline")
     scan = coil_scan(size)
     for axis in (0, 1):
-        designer = DESIGNERS["lines"]([scan], axis)
+        designer = DESIGNERS["lines"]([scan], axis, AS_GIVEN)
         for factor in (4, 6):
             own, others = judged(designer, Comparison([scan]), round(designer.size / factor))
             best = min(others, key=others.get)
@@ -66,7 +67,7 @@ def coil_table(size):
 def point_table(size):
     heading("Planes, at 8×", "L2", "÷ tuned Poisson disc", "Its power")
     for plane, (training, test) in heads(size).items():
-        designer, comparison = DESIGNERS["points"](training), Comparison(test)
+        designer, comparison = DESIGNERS["points"](training, 0, AS_GIVEN), Comparison(test)
         pattern, count = designer.candidates.pattern, designer.size // 8
         own = comparison.score("", [pattern(designer.design(count))]).mean.l2
         discs = {power: pattern(poisson_disc(designer.shape, count, power, 0)) for power in np.arange(4, 14) / 10}
@@ -79,7 +80,7 @@ def shot_table(size):
     planes = heads(size, unseen=12)
     for kind, counts in {"radial": (16, 32, 64), "spiral": (3, 4, 6, 8, 11)}.items():
         for plane, (training, test) in planes.items():
-            designer, comparison = DESIGNERS[kind](training), Comparison(test)
+            designer, comparison = DESIGNERS[kind](training, 0, AS_GIVEN), Comparison(test)
             for count in counts:
                 own, others = judged(designer, comparison, count)
                 suggested = comparison.score("", [designer.candidates.pattern(designer.extend([], count))]).mean.l2

@@ -23,6 +23,7 @@ from mrfviewer.kspace.variational import posterior_sd
 from mrfviewer.sampling.baselines import BASELINES
 from mrfviewer.sampling.candidates import Lines
 from mrfviewer.sampling.comparison import Comparison, errors
+from mrfviewer.sampling.conditions import AS_GIVEN
 from mrfviewer.sampling.design.lines import LineDesigner, design_mask
 from mrfviewer.sampling.problem import gather
 
@@ -58,7 +59,7 @@ def error_table(data):
         comparison = Comparison(test)
         for share in (3 / 16, 1 / 4, 3 / 8):
             lines = round(share * training.shape[axis])
-            own = comparison.score("", [design_mask([training], lines, axis)]).mean.l2
+            own = comparison.score("", [design_mask([training], lines, axis, scanner=AS_GIVEN)]).mean.l2
             others = {each: comparison.baseline(each, lines, Lines(training.shape, axis)).mean.l2 for each in BASELINES}
             best = min(others, key=others.get)
             ratios = " | ".join(f"{own / others[each]:.2f}" for each in ("Low-pass", "Variable density", best))
@@ -72,7 +73,7 @@ def uncertainty_table(data):
         kspace, tissue = to_kspace(image), np.abs(image) > 0.1 * np.abs(image).max()
         masks = [BASELINES[each].mask(image.shape, lines, axis) for each in ("Low-pass", "Variable density")]
         cells = []
-        for mask in (design_mask([training], lines, axis), *masks):
+        for mask in (design_mask([training], lines, axis, scanner=AS_GIVEN), *masks):
             error = np.abs(np.abs(reconstruct(kspace, mask)) - np.abs(image))
             cells.append(f"{100 * np.mean((error < 1.645 * posterior_sd(kspace, mask))[tissue]):.0f} %")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
@@ -108,12 +109,14 @@ def speed_table(data):
         count, kspace = training.shape[axis] // 4, to_kspace(image)
         mask = BASELINES["Variable density"].mask(image.shape, count, axis)
         own, result = seconds(partial(reconstruct, kspace, mask)), reconstruct(kspace, mask)
-        design = seconds(partial(design_mask, [training], count, axis), 2)
-        designer = LineDesigner([training], axis)
+        design = seconds(partial(design_mask, [training], count, axis, scanner=AS_GIVEN), 2)
+        for_any = seconds(partial(design_mask, [np.abs(training)], count, axis), 2)
+        designer = LineDesigner([training], axis, AS_GIVEN)
         lines = designer.design(count)
         stroke = seconds(partial(reconstruct, kspace, line_mask(lines, image.shape, axis), result, ITERATIONS // 2))
         suggestion = seconds(partial(designer.extend, lines, count + 1))
         print(f"{name}: reconstruction {own * 1e3:.1f} ms, L2 {errors(result, image).l2:.2f}; design {design:.2f} s")
+        print(f"  design for an unknown phase and any reconstruction {for_any:.2f} s")
         print(f"  warm reconstruction {stroke * 1e3:.1f} ms; suggestion {suggestion * 1e3:.0f} ms")
         for l2, prior, time in best_bart(image, mask) if shutil.which("bart") else ():
             print(f"  bart -R {prior}: L2 {l2:.2f}, {time / own:.1f}× our time; a design is {design / time:.1f} runs")

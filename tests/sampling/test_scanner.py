@@ -100,7 +100,7 @@ def test_the_verdict_tells_where_a_one_sided_mask_fails():
     assert not any(row.intended for row in others)
     assert min(row.nrmse for row in others) > chosen.nrmse
     assert "worst case" in verdict.sentences()[1][0]
-    assert verdict.central_lines == 19
+    assert verdict.central_lines == 5
 
 
 def test_a_design_can_be_cancelled_inside_its_first_reconstruction(monkeypatch):

@@ -29,7 +29,7 @@ class VerdictView(QWidget):
                 poor = heading == "Error ratio" and row.ratio > POOR
                 if item := self.table.item(index, place):
                     item.setForeground(QColor(theme.WARNING if poor else theme.TEXT if row.intended else theme.MUTED))
-        self.table.setMinimumSize(920, self.table.rowHeight(0) * (len(verdict.rows) + 1) + 12)
+        self.table.setMinimumSize(860, self.table.rowHeight(0) * (len(verdict.rows) + 1) + 12)
         key = theme.label("Grey cases lie outside the scanner that you chose.", "muted")
         self.setLayout(column(*self.sentences, self.table, key, growing=self.table))
         key.setVisible(not all(row.intended for row in verdict.rows))

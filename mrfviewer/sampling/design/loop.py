@@ -27,7 +27,7 @@ from mrfviewer.sampling.scanner import DEFAULT, Scanner
 _JUDGING_IMAGES = 3
 # The most reconstructions that judge one strategy.
 _TRIALS = 12
-_YARDSTICK_SEEDS = 3
+_YARDSTICK_SEEDS = 6
 # How much the mean over the conditions counts, beside the worst of them.
 _MEAN_WEIGHT = 0.25
 # The plain reconstruction only stands for other programs, so a design has to leave some room under it.

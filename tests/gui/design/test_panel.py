@@ -8,6 +8,7 @@ from PyQt6.QtCore import QPoint, Qt
 from mrfviewer.gui.design.column import UNCERTAINTY
 from mrfviewer.gui.design.controls import LOCK, Controls
 from mrfviewer.gui.design.panel import DesignPanel
+from mrfviewer.gui.design.verdict import VerdictView
 from mrfviewer.gui.jobs import Jobs
 from mrfviewer.io.protocols.pulseq_export.settings import ExportSettings
 from mrfviewer.phantom.brain import anatomy_slices
@@ -161,3 +162,14 @@ def test_a_bad_file_is_reported_and_a_lone_image_is_flagged(qtbot, jobs, panel, 
     np.save(tmp_path / "one.npy", anatomy_slices(1, 32))
     panel.open([tmp_path / "one.npy"])
     qtbot.waitUntil(panel.controls.caution.isVisible, **PATIENCE)
+
+
+def test_choosing_a_smooth_phase_designs_again_and_the_verdict_shows_its_risk(qtbot, panel):
+    controls = panel.controls
+    assert (controls.phase.currentText(), controls.reconstruction.currentText()) == ("Unknown", "Any")
+    qtbot.keyClick(controls.phase, Qt.Key.Key_Home)
+    qtbot.waitUntil(lambda: panel.problem.scanner.phase == "smooth", **PATIENCE)
+    view = VerdictView(panel.problem.verdict(range(22, 34)))
+    qtbot.addWidget(view)
+    assert [view.table.item(row, 0).text() for row in range(2)] == ["Smooth", "Smooth"]
+    assert "ESPIRiT" in view.sentences[-1].text()
