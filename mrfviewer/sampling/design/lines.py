@@ -96,10 +96,9 @@ class LineDesigner(Designer):
                 Strategy(centre, -budget / 2, budget / 2),
             ]
         if self.roughness < SMOOTH:
-            # Lines on opposite sides fill each other's gaps only if the next scan's echo peaks near where these did.
+            # Lines on opposite sides fill each other's gaps only if the next scan's echo peaks where these did.
             return [
                 self._to_side_of(start, Strategy(centre, -centre / 2, np.inf, guidance=0.3)),
-                Strategy(centre, -np.inf, np.inf, guidance=0.4),
                 self._to_side_of(start, Strategy(centre + 2, -centre / 2 - 1, np.inf, guidance=0.8)),
                 self._to_side_of(start, Strategy(wide, -wide / 2, np.inf, guidance=0.5)),
                 self._to_side_of(start, Strategy(centre, -centre / 2, np.inf)),
