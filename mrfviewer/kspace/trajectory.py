@@ -20,6 +20,8 @@ _SPIRAL_POWER = 2
 # In cycles per pixel. At 1 mm, a clinical scanner's slew rate brings it to its largest gradient about here.
 _FULL_SPEED_RADIUS = 0.25
 _TOLERANCE = 1e-4
+# What single precision allows, for each pixel of the longer side.
+_TOLERANCE_PER_PIXEL = 1e-7
 
 
 def spoke(size: int) -> np.ndarray:
@@ -67,6 +69,10 @@ class Trajectory(Operator):
         path = np.exp(1j * np.asarray(angles))[:, None] * shot
         return cls(np.stack([path.imag * shape[0], path.real * shape[1]], axis=-1), shape)
 
+    @property
+    def _tolerance(self) -> float:
+        return max(_TOLERANCE, _TOLERANCE_PER_PIXEL * max(self.shape))
+
     @cached_property
     def _radians(self) -> np.ndarray:
         return np.ascontiguousarray((2 * np.pi * self.k / self.shape).reshape(-1, 2).T, np.float32)
@@ -74,14 +80,14 @@ class Trajectory(Operator):
     def forward(self, image: np.ndarray) -> np.ndarray:
         """The samples (..., shots, samples) of (..., rows, cols); on the grid they are those of `to_kspace`."""
         images = np.ascontiguousarray(image.reshape(-1, *self.shape) / np.sqrt(np.prod(self.shape)), np.complex64)
-        samples = finufft.nufft2d2(self._radians[0], self._radians[1], images, eps=_TOLERANCE, nthreads=1)
+        samples = finufft.nufft2d2(self._radians[0], self._radians[1], images, eps=self._tolerance, nthreads=1)
         return samples.reshape(*image.shape[:-2], *self.k.shape[:2])
 
     def adjoint(self, samples: np.ndarray, oversize: int = 1) -> np.ndarray:
         """The images (..., rows, cols) over `oversize` fields of view."""
         flat = np.ascontiguousarray(samples.reshape(-1, self._radians.shape[1]) / np.sqrt(np.prod(self.shape)), "c8")
         shape = tuple(oversize * size for size in self.shape)
-        images = finufft.nufft2d1(self._radians[0], self._radians[1], flat, shape, eps=_TOLERANCE, nthreads=1)
+        images = finufft.nufft2d1(self._radians[0], self._radians[1], flat, shape, eps=self._tolerance, nthreads=1)
         return images.reshape(*samples.shape[:-2], *shape)
 
     def gridding(self) -> sparse.csr_array:

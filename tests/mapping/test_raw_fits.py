@@ -147,3 +147,9 @@ def test_an_acquired_mask_gives_the_maps_that_were_predicted(demo, write_ismrmrd
     found, sd = (nib.load(tmp_path / f"maps/post_{each}BVfmap.nii.gz").get_fdata() for each in ("", "desc-sd_"))
     assert np.median((np.abs(found - predicted["BVf"]) / predicted["BVf", "noisesd"])[inside]) < 0.2
     assert np.median((sd / predicted["BVf", "sd"])[inside]) == pytest.approx(1, abs=0.05)
+
+
+def test_a_schedule_that_was_not_played_gets_a_warning(demo, case):
+    late = demo.fisp_protocol.changed(flip_deg=np.roll(demo.fisp_protocol.flip_deg, 25))
+    maps = Fit(replace(case, source=late)).finish()
+    assert any("schedule" in warning for warning in maps.warnings)
