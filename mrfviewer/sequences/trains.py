@@ -169,7 +169,7 @@ class GradientEchoTrain(Train):
         efficiency = self.inversion_efficiency * self.inversion_pulse_efficiency
         inversion = inversion_steps(efficiency, self.inversion_transverse_ms)
         prepared: list[list[Step]] = []
-        for number, preparations in self._preparations_by_pulse().items():
+        for number, preparations in self.preparations_by_pulse().items():
             if all(each.kind == "wait" for each in preparations):
                 # Nothing is crushed, so the TR before is simply longer. Before the first pulse, that is the last TR.
                 pulses["tr_ms"][number - 2] += sum(each.wait_ms + each.delay_ms for each in preparations)
@@ -183,7 +183,7 @@ class GradientEchoTrain(Train):
     def _among(self, numbers: tuple[int, ...]) -> np.ndarray:
         return np.isin(np.arange(1, self.pulse_count + 1), numbers)
 
-    def _preparations_by_pulse(self) -> dict[int, list[Preparation]]:
+    def preparations_by_pulse(self) -> dict[int, list[Preparation]]:
         found: dict[int, list[Preparation]] = {}
         leading = [] if self.inversion_ms is None else [Preparation(kind="inversion", delay_ms=self.inversion_ms)]
         for preparation in (*self.preparations, *leading):

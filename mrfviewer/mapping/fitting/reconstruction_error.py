@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
+from mrfviewer.core.intervals import widened_quantiles
 from mrfviewer.inference.mixture import Mixture
 from mrfviewer.inference.warp import HALF_BOX
 from mrfviewer.mapping.models.model import LEVELS, Estimates
@@ -70,10 +70,7 @@ class ReconstructionError:
         return replace(given, covariances=covariances)
 
     def _widened(self, quantiles: np.ndarray, level: float, centres: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        deviate = NormalDist().inv_cdf(level)
-        start = self._there(quantiles)
-        gaps = np.abs(start - self._there(centres))
-        reached = start + np.sign(deviate) * (np.sqrt(gaps**2 + deviate**2 * variances) - gaps)
+        reached = widened_quantiles(self._there(quantiles), self._there(centres), level, variances)
         least, most = np.minimum(quantiles, self.ends[..., 0]), np.maximum(quantiles, self.ends[..., 1])
         return np.clip(self._back(reached), least, most)
 

@@ -19,6 +19,7 @@ from mrfviewer.mapping.protocol_in_force import ProtocolInForce
 from mrfviewer.mapping.signals.base import Signals
 from mrfviewer.results.maps import EDGE, POOR_FIT, Maps, blank_map
 from mrfviewer.results.record import Measurements, Record
+from mrfviewer.sequences.setting_names import SETTING_NAMES
 
 # Vessels, edges and mixed voxels fit poorly in any scan, but are never more than this.
 _USUAL_POOR_SHARE = 1 / 3
@@ -45,7 +46,7 @@ def empty_maps(case: Case, settings: ProtocolInForce, posteriors: Posteriors) ->
         components=len(model.gllim.components.weights),
         scale="free" if model.gllim.free_scale else "fixed",
         protocol=settings.protocol,
-        assumed=tuple(key for key, origin in settings.origins.items() if origin == "assumed"),
+        assumed=tuple(key for key, origin in settings.origins.items() if origin == "assumed" and key in SETTING_NAMES),
         given_maps=model.given,
         further_scans=tuple(case.further) if posteriors.further else (),
         dose_origin=dose_origin,

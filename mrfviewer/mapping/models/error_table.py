@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import map_coordinates
 from scipy.spatial import cKDTree
-from scipy.special import ndtri
 
+from mrfviewer.core.intervals import widened_quantiles
 from mrfviewer.inference.free_scale import LEFTOVER_SD
 from mrfviewer.inference.mixture import Mixture
 from mrfviewer.inference.warp import HALF_BOX
@@ -76,14 +76,10 @@ class ErrorTable:
         return column == self.model.size or self.model.parameters[column].is_relaxation_time
 
     def _widened(self, column: int, ends: np.ndarray, centres: np.ndarray, level: float, sd: np.ndarray) -> np.ndarray:
-        """A quantile's distance from the centre and the error's add in squares."""
-        deviate = float(ndtri(level))
         if self._is_relative(column):
-            gaps = np.log((ends + _TINY) / (centres + _TINY))
-            ends = ends * np.exp(np.sign(deviate) * (np.hypot(gaps, deviate * sd) - np.abs(gaps)))
+            ends = np.exp(widened_quantiles(np.log(ends + _TINY), np.log(centres + _TINY), level, sd**2))
         else:
-            gaps = ends - centres
-            ends = ends + np.sign(deviate) * (np.hypot(gaps, deviate * sd) - np.abs(gaps))
+            ends = widened_quantiles(ends, centres, level, sd**2)
         return ends if column == self.model.size else ends.clip(*self.model.warp.values[column, [0, -1]])
 
     def _in_ranks(self, column: int, values: np.ndarray, sd: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ class _Player:
         # They lie across the spoiler, which therefore never undoes them. Each turns a pixel twice.
         crushers = np.diag(2 * np.array(encoding.matrix) / encoding.fov_m)[:2]
         self._crushers = [Lobe(move, limits).block(move) for move in crushers]
-        self._preparations = protocol._preparations_by_pulse()
+        self._preparations = protocol.preparations_by_pulse()
 
     def play_shot(self, shot: int | None, repeats: int, last_wait_ms: float) -> None:
         """Without a `shot`, nothing is read."""
