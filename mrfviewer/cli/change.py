@@ -36,23 +36,25 @@ def change(
     from mrfviewer.study.change.files import matched, results_at, save_changes
     from mrfviewer.study.change.maps import Change
     from mrfviewer.study.change.regional import regional_changes
+    from mrfviewer.workspace.day_names import names_of_days
 
     if reference and not regions:
         raise InputError("--reference names one of the regions of --regions.")
+    names = names_of_days(earlier, later)
     comparisons = []
     with progress_bar() as progress:
         for maps, later_maps in matched(results_at(earlier), results_at(later)):
-            first, second = Day("Earlier", maps), Day("Later", later_maps)
+            first, second = Day(names[0], maps), Day(names[1], later_maps)
             if regions:
                 outlines = load_regions(regions, maps.reference)
                 label = outlines.label_of(reference) if reference else None
                 if reference and not label:
-                    names = ", ".join(outlines.names.values()) or "none"
-                    raise InputError(f"{regions.name} has no region {reference!r}; it has {names}.")
+                    known = ", ".join(outlines.names.values()) or "none"
+                    raise InputError(f"{regions.name} has no region {reference!r}; it has {known}.")
                 first = replace(first, regions=outlines, reference=label)
             alignment = align(first, second, registration, progress)
-            found = Change.of(first, second, alignment, shared_parameters(first, second)[0], raw)
-            comparisons.append(found.with_other_maps())
+            found = Change.of(first, second, alignment, shared_parameters(first, second)[0], raw, progress)
+            comparisons.append(found.with_other_maps(progress))
     for changes in comparisons:
         save_changes(changes, output)
         pairing = changes[0].pairing

@@ -9,7 +9,8 @@ import typer
 
 from mrfviewer.cli.console import note, progress_bar
 from mrfviewer.cli.flags import with_flags
-from mrfviewer.cli.options import CHOICES, FIT, RAW, Folder, choices_from, settings_from
+from mrfviewer.cli.options import CHOICES, FIT, RAW, Folder, assignments_from, choices_from, settings_from
+from mrfviewer.core.errors import InputError
 
 if TYPE_CHECKING:
     from mrfviewer.study.opened import OpenStudy
@@ -25,6 +26,9 @@ def batch(
     study: Annotated[Path, typer.Argument(help="A folder of exams, or a table of them.")],
     output: Folder,
     reference: Annotated[str | None, typer.Option(help="The region, by name or label, that ratios refer to.")] = None,
+    level: Annotated[
+        list[str] | None, typer.Option(metavar="MAP=VALUE", help="Measure each region's share above it: BVf=2.")
+    ] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     **flags: Any,
 ) -> None:
@@ -41,7 +45,13 @@ def batch(
     from mrfviewer.study.summaries.derivatives import STATISTICS
     from mrfviewer.study.summaries.quality import flags_of
 
-    plan = Plan(output, choices=choices_from(flags), reference=reference, **settings_from(flags).part(FitSettings))
+    plan = Plan(
+        output,
+        choices=choices_from(flags),
+        reference=reference,
+        levels=_levels(level),
+        **settings_from(flags).part(FitSettings),
+    )
     opened = _opened(study, plan)
     outcomes = []
     with progress_bar() as progress:
@@ -58,6 +68,21 @@ def batch(
     print(f"{counts['fitted']} fitted, {counts['kept']} up to date, {counts['failed']} failed: {output / STATISTICS}")
     if counts["failed"]:
         raise typer.Exit(1)
+
+
+def _levels(texts: list[str] | None) -> dict[str, float]:
+    from pydantic import FiniteFloat, TypeAdapter
+
+    from mrfviewer.core.parameters import PARAMETERS
+
+    names = {name.lower(): name for name in PARAMETERS}
+    levels = {}
+    for name, value in assignments_from("--level", texts).items():
+        try:
+            levels[names[name.lower()]] = TypeAdapter(FiniteFloat).validate_python(value)
+        except (KeyError, ValueError):
+            raise InputError(f"--level takes a map and a value in its unit, as BVf=2, not {name}={value}.") from None
+    return levels
 
 
 def _opened(path: Path, plan: "Plan") -> "OpenStudy":
@@ -77,8 +102,6 @@ def _opened(path: Path, plan: "Plan") -> "OpenStudy":
     if path.is_dir():
         opened.save()
         _list_exams(opened)
-    for key in filter(opened.has_stale_outlines, opened.included):
-        note(f"Check {opened.subjects[key].label}: Its scan has changed since its regions were drawn.")
     return opened
 
 
@@ -88,6 +111,7 @@ def _with_kept_settings(plan: "Plan", opened: "OpenStudy") -> "Plan":
 
     kept = opened.plan
     merged = replace(plan, edits=with_edits(kept.edits, plan.edits), reference=plan.reference or kept.reference)
+    merged = replace(merged, levels=plan.levels or kept.levels)
     used = [f"{key} {text}" for key, text in merged.edits.items() if key not in plan.edits]
     if merged.reference != plan.reference:
         used.append(f"the reference {merged.reference!r}")

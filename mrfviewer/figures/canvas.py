@@ -44,7 +44,7 @@ def paint_scene(painter: QPainter, scene: Scene, box: QRectF, cursor: bool = Tru
         painter.restore()
         _header(painter, tile, scale, cursor)
         if tile.bar:
-            _colour_bar(painter, tile.bar, scale)
+            draw_colour_bar(painter, tile.bar, scale)
             if scene.view.layout != "grid":
                 _name_bar(painter, tile, scale, box)
     footer = QRectF(box.left() + 2 * GAP, box.bottom() - FOOTER, box.width() - 4 * GAP, FOOTER)
@@ -170,7 +170,7 @@ def _name_bar(painter: QPainter, tile: Tile, scale: Scale, box: QRectF) -> None:
     write(painter, line.adjusted(tile.bar.right() - line.left() + 12, 0, 0, 0), tile.layer.caption, palette.WARNING)
 
 
-def _colour_bar(painter: QPainter, box: QRectF, scale: Scale) -> None:
+def draw_colour_bar(painter: QPainter, box: QRectF, scale: Scale) -> None:
     """With confidence faded in, the bar has two dimensions: value along it, and confidence up it."""
     unit = write(painter, QRectF(box.left(), box.top() - 1, box.width(), 14), scale.unit, palette.TEXT, RIGHT)
     strip = QRectF(box.left(), box.top(), box.width() - (unit + 6 if unit else 0), 12)

@@ -22,6 +22,8 @@ _WIDEST_LOG_SD = 1.5
 _LEAST_SHARE = 0.02
 # Where a reference region set the dose, its own error is in every BVf.
 _REFERENCE_LOG_SD = architecture.WHOLE_TISSUE.bvf_sd
+# A brain's ADC repeats to about this share between exams (QIBA's diffusion profile), however little noise it has.
+_ADC_LOG_SD = 0.04
 _SAMPLED_VOXELS = 20_000
 _LEAST_PAIRS = 100
 # Voxels this far apart share no noise. A likeness of neighbours below the second figure may be chance.
@@ -110,7 +112,9 @@ class MapErrors:
         )
 
     def of_scan(self, value: float) -> float:
-        """The signed SD that the dose puts on a `value`, which is in the parameter's unit."""
+        """The signed SD that the dose, or for an ADC the exam, puts on a `value` in the parameter's unit."""
+        if self.parameter.name == "ADC":
+            return _ADC_LOG_SD
         record = self.maps.record
         if record.reference_bvf:
             dose = _REFERENCE_LOG_SD

@@ -1,6 +1,6 @@
 """What each map holds in each region, and the table of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from math import nan
 from operator import attrgetter
@@ -23,12 +23,17 @@ _LEAST_DETERMINED = 0.1
 
 @dataclass(frozen=True)
 class Figures:
-    """With their intervals. `ratio` and `difference` set the median against the reference region's."""
+    """With their intervals. `ratio` and `difference` set the median against the reference region's.
+
+    `above` is the share of the region, in percent, that lies above the `level`, if one was asked for.
+    """
 
     median: Figure = field(default_factory=Figure)
     mean: Figure = field(default_factory=Figure)
     ratio: Figure = field(default_factory=Figure)
     difference: Figure = field(default_factory=Figure)
+    level: float = nan
+    above: Figure = field(default_factory=Figure)
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,10 @@ _FIGURE_COLUMNS = {
     "difference_to_reference": "difference.value",
     "difference_p05": "difference.low",
     "difference_p95": "difference.high",
+    "level": "level",
+    "percent_above": "above.value",
+    "percent_above_p05": "above.low",
+    "percent_above_p95": "above.high",
 }
 # Columns are only ever added at the end.
 _AFTER_VERDICT = ("undetermined_voxels", "edge_share", "settings", "warnings")
@@ -97,9 +106,21 @@ class Measured(NamedTuple):
     sample: Sample | None = None
 
 
-def region_statistics(maps: Maps, regions: Regions, reference: int | None = None) -> list[Statistics]:
-    """A row for each region that holds a voxel and each parameter. `reference` is a label."""
-    return [each.row for each in measure(maps, regions, reference)]
+def region_statistics(
+    maps: Maps, regions: Regions, reference: int | None = None, levels: Mapping[str, float] | None = None
+) -> list[Statistics]:
+    """A row for each region that holds a voxel and each parameter. `reference` is a label.
+
+    `levels` are by parameter, in its unit.
+    """
+    return [_with_share(*each, levels or {}) for each in measure(maps, regions, reference)]
+
+
+def _with_share(row: Statistics, sample: Sample | None, levels: Mapping[str, float]) -> Statistics:
+    if (level := levels.get(row.parameter)) is None:
+        return row
+    above = sample.share_above(level) if sample and row.verdict != NOT_DETERMINED else Figure()
+    return replace(row, figures=replace(row.figures, level=level, above=above))
 
 
 def measure(maps: Maps, regions: Regions, reference: int | None = None) -> list[Measured]:
@@ -138,12 +159,14 @@ def _against(row: Statistics, reference: Statistics | None) -> Statistics:
     return replace(row, ratio_to_reference=figures.ratio.value, figures=figures, reference=reference.region)
 
 
-def whole_statistics(maps: Maps, most: int | None = None) -> list[Statistics]:
+def whole_statistics(
+    maps: Maps, most: int | None = None, levels: Mapping[str, float] | None = None
+) -> list[Statistics]:
     """For one region of all fitted voxels, or of about `most` of them."""
     fitted = np.flatnonzero(np.isfinite(maps.misfit).ravel("F"))
     labels = np.zeros(maps.misfit.shape, np.uint8, order="F")
     labels.ravel("F")[fitted[:: (len(fitted) // most) | 1 if most else 1]] = 1
-    return region_statistics(maps, Regions(labels, {1: "whole"}))
+    return region_statistics(maps, Regions(labels, {1: "whole"}), levels=levels)
 
 
 def _measured(row: Statistics, errors: MapErrors, voxels: Voxels, misfit: np.ndarray) -> Measured:

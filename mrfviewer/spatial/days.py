@@ -12,7 +12,7 @@ from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
-from mrfviewer.core.progress import Progress, silent
+from mrfviewer.core.progress import Progress, Steady, silent
 from mrfviewer.core.volume import Volume
 from mrfviewer.spatial.detail import Detail, fine_axes, least_match
 from mrfviewer.spatial.interpolation import interpolate
@@ -41,6 +41,9 @@ _MOST_STRETCH = 1.3
 _LEAST_MATCH = 0.15
 _TILTING_MATCH = 0.25
 _CLEAR_MATCH = 0.4
+# A brain matches its own mirror image fairly well, so below this match the mirror image is tried too.
+_SURE_MATCH = 0.6
+_MIRROR_GAIN = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +129,18 @@ class _Image:
 
 def register_days(fixed: Volume, moved: Volume, method: Method = "rigid", progress: Progress = silent) -> Alignment:
     """Of two 3-D images of one contrast, which are NaN outside their tissue."""
+    found = _registered(fixed, moved, method, progress)
+    if not (found.registered and found.match < _SURE_MATCH) or found.failure:
+        return found
+    steady = Steady(progress, "Checking the sides")
+    for axis in np.flatnonzero(fine_axes(moved.grid, moved.spacing_mm)).tolist():
+        mirrored = _registered(fixed, replace(moved, data=np.flip(moved.data, axis)), "rigid", steady)
+        if not mirrored.failure and mirrored.match > max(found.match + _MIRROR_GAIN, _CLEAR_MATCH):
+            return replace(found, failure="One is a mirror image of the other: a header has its sides wrong.")
+    return found
+
+
+def _registered(fixed: Volume, moved: Volume, method: Method, progress: Progress) -> Alignment:
     if not (np.isfinite(fixed.data).any() and np.isfinite(moved.data).any()):
         return Alignment(failure="One of the maps is empty.")
     progress("Registering", 0)

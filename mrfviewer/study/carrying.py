@@ -8,6 +8,7 @@ from mrfviewer.core.progress import Progress
 from mrfviewer.core.volume import Volume
 from mrfviewer.regions.labels import Regions
 from mrfviewer.results.loading import load_maps
+from mrfviewer.spatial.days import Alignment
 from mrfviewer.study.change.days import Day, align, carried_regions
 from mrfviewer.study.labels import day_name
 from mrfviewer.study.outlines import regions_of
@@ -31,8 +32,8 @@ def day_of(outcome: Outcome, plan: Plan) -> Day:
     return Day(day_name(subject.day), maps, regions, reference)
 
 
-def carried_from(source: Day, onto: Day, regions: Regions) -> Carried:
-    return Carried(regions, onto.maps.reference, regions.names.get(source.reference or 0, ""))
+def carried_from(source: Day, onto: Day, regions: Regions, alignment: Alignment) -> Carried:
+    return Carried(regions, onto.maps.reference, regions.names.get(source.reference or 0, ""), alignment.doubt)
 
 
 def carry(
@@ -45,7 +46,6 @@ def carry(
         try:
             onto = Day(day_name(outcome.subject.day), load_maps(list(outcome.files)))
             alignment = align(start, onto)
-            carried = carried_from(start, onto, carried_regions(start, onto, alignment))
-            yield key, carried._replace(doubt=alignment.doubt)
+            yield key, carried_from(start, onto, carried_regions(start, onto, alignment), alignment)
         except InputError as error:
             yield key, error

@@ -59,10 +59,6 @@ class OpenStudy:
         own = {subject.day: key for key, subject in self.included.items() if subject.name == name}
         return [own[day] for day in days_in_order(own)]
 
-    def has_stale_outlines(self, key: str) -> bool:
-        drawn = self.entry(key).drawn
-        return bool(drawn and drawn.names and drawn.on not in ("", self.source.contents[key]))
-
     def save(self, edited: bool = False) -> None:
         with self._changing(edited=edited):
             pass
@@ -96,12 +92,15 @@ class OpenStudy:
                 if not name or (entry.drawn and _among(name, entry.drawn.names)):
                     entry.reference = None
 
-    def save_outlines(self, key: str, regions: Regions, on: Volume, reference: str, carried_from: str = "") -> None:
+    def save_outlines(
+        self, key: str, regions: Regions, on: Volume, reference: str, carried_from: str = "", weak_match: bool = False
+    ) -> None:
         """They take the place of the exam's own files, which stay as they are. The first `reference` is the study's."""
         names = tuple(name for label, name in regions.names.items() if (regions.labels == label).any())
         earlier = self.entry(key).drawn or Drawn(file=uuid4().hex[:16], names=())
         drawn = Drawn(file=earlier.file, names=names, on=self.source.contents[key], revision=earlier.revision + 1)
         drawn.carried_from = carried_from
+        drawn.weak_match = weak_match
         save_regions(regions, on, self._outlines_file(drawn))
         shared = self.plan.reference
         if reference and not self._others_depend_on(shared, key):
@@ -169,7 +168,20 @@ class OpenStudy:
                 moved = gone.get(content) if copies[content] == 1 else None
                 entries[key] = entries.pop(moved) if moved else ExamEntry()
             entries[key].content = content
+        self._return_outlines({key: content for key, content in contents.items() if content and copies[content] == 1})
         self._name_neutrally()
+
+    def _return_outlines(self, contents: dict[str, str]) -> None:
+        """Where exams have changed places, as when two days were misnamed, outlines stay with their own scan."""
+        holders = {entry.drawn.on: entry for entry in self.stored.exams.values() if entry.drawn}
+        for key, content in contents.items():
+            entry = self.entry(key)
+            holder = holders.get(content)
+            if holder and not (entry.drawn and entry.drawn.on in ("", content)):
+                if entry.drawn:
+                    holders[entry.drawn.on] = holder
+                entry.drawn, holder.drawn = holder.drawn, entry.drawn
+                entry.reference, holder.reference = holder.reference, entry.reference
 
     def _name_neutrally(self) -> None:
         """A new exam takes the name and group of its subject's others. Labels once given are never given again."""
@@ -217,10 +229,19 @@ class OpenStudy:
             regions = self._outlines_file(drawn) if drawn.names else None
             reference = subject.reference if _among(wanted, drawn.names) or (wanted or "").isdecimal() else ""
             subject = replace(subject, regions=regions, outlines={}, reference=reference)
+            subject = replace(subject, regions_doubt=_doubt(drawn, self.source.contents[key]) if regions else "")
         return subject
 
     def _outlines_file(self, drawn: Drawn) -> Path:
         return self.home / OUTLINES / f"{drawn.file}.nii.gz"
+
+
+def _doubt(drawn: Drawn, content: str) -> str:
+    if drawn.on not in ("", content):
+        return "The scan has changed since its regions were drawn. Check that they still fit."
+    if drawn.weak_match:
+        return "Its regions were carried from a day that matches only weakly. Check them, and edit them here."
+    return ""
 
 
 def _among(name: str | None, names: Iterable[str]) -> bool:

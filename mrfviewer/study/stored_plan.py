@@ -27,6 +27,7 @@ class _Stored(BaseModel):
     settings: FitSettings
     choices: Choices
     reference: str | None
+    levels: dict[str, float] = {}
 
 
 def save_plan(plan: Plan, subjects: Sequence[Subject]) -> None:
@@ -36,7 +37,9 @@ def save_plan(plan: Plan, subjects: Sequence[Subject]) -> None:
         path.unlink(missing_ok=True)
         return
     settings = FitSettings(**plan.part(FitSettings))
-    stored = _Stored(table=subjects[0].table, settings=settings, choices=plan.choices, reference=plan.reference)
+    stored = _Stored(
+        table=subjects[0].table, settings=settings, choices=plan.choices, reference=plan.reference, levels=plan.levels
+    )
     with atomic(path) as target:
         document = with_paths(stored.model_dump(), lambda file: relative_to(plan.output, file.absolute()))
         target.write_text(json.dumps(document, default=float), "utf-8")
@@ -45,7 +48,13 @@ def save_plan(plan: Plan, subjects: Sequence[Subject]) -> None:
 def plan_in(output: Path) -> Plan | None:
     if not (stored := _read(output)):
         return None
-    return Plan(output, choices=stored.choices, reference=stored.reference, **stored.settings.part(FitSettings))
+    return Plan(
+        output,
+        choices=stored.choices,
+        reference=stored.reference,
+        levels=stored.levels,
+        **stored.settings.part(FitSettings),
+    )
 
 
 def output_of(table: Path) -> Path | None:

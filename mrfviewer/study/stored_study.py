@@ -36,8 +36,9 @@ class Drawn(BaseModel):
     names: tuple[str, ...]
     on: str = ""
     revision: int = 0
-    # The day that they came from, until they are edited.
+    # The day that they came from, and whether it was registered only weakly, until they are edited.
     carried_from: str = ""
+    weak_match: bool = False
 
 
 class ExamEntry(BaseModel):

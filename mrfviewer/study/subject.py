@@ -43,7 +43,8 @@ _CODE = "core", "sequences", "inference", "spatial", "io", "results", "mapping"
 class Plan(FitSettings):
     """What all subjects' requests share. `reference` names the region to which each subject's others are compared.
 
-    A `source` that is at hand takes the place of the file of `fingerprints`.
+    A `source` that is at hand takes the place of the file of `fingerprints`. Each region's share above the `levels`
+    is measured.
     """
 
     output: Path
@@ -51,6 +52,7 @@ class Plan(FitSettings):
     _: KW_ONLY
     choices: Choices = field(default_factory=Choices)
     reference: str | None = None
+    levels: dict[str, float] = field(default_factory=dict)
 
     def request_for(self, subject: Subject) -> Request:
         edits = with_edits(self.edits, subject.own_edits)
@@ -171,7 +173,7 @@ def _process(subject: Subject, plan: Plan, progress: Progress) -> Outcome:
     path = _ledger_file(subject, plan.output)
     ledger = _ledger(subject, plan.output)
     # Taken before any file is read, so that one that changes meanwhile is read again next time.
-    regions = _regions_digest(subject, plan)
+    regions = value_digest(_regions_digest(subject, plan), plan.levels)
     maps = None
     size = 0
     if not _holds(ledger, subject, plan):
@@ -272,10 +274,10 @@ def _soundness(maps: Maps, left_out: dict[Role, str]) -> Soundness:
 
 def _statistics(maps: Maps, subject: Subject, plan: Plan) -> tuple[tuple[Statistics, ...], tuple[Statistics, ...]]:
     """Of its regions, and of all its tissue. Without regions, the first are of all its tissue, and the second empty."""
-    whole = tuple(whole_statistics(maps))
+    whole = tuple(whole_statistics(maps, levels=plan.levels))
     if not (regions := regions_of(subject, maps.reference)):
         return whole, ()
-    return tuple(region_statistics(maps, regions, _reference_label(regions, subject, plan))), whole
+    return tuple(region_statistics(maps, regions, _reference_label(regions, subject, plan), plan.levels)), whole
 
 
 def _reference_mask(subject: Subject, plan: Plan, onto: Volume) -> Volume:

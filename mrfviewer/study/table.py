@@ -74,10 +74,13 @@ class Subject:
     guessed: frozenset[Role] = frozenset()
     # Whether its files' names may identify the subject, and so must stay out of all that is written.
     private: bool = False
+    # Why its regions may not lie where they should.
+    regions_doubt: str = ""
 
     @property
     def label(self) -> str:
-        return f"{self.name}, day {self.day}" if self.day else self.name
+        day = self.day if self.day[:1].isalpha() else f"day {self.day}"
+        return f"{self.name}, {day}" if self.day else self.name
 
     @property
     def prefix(self) -> str:

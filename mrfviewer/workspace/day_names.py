@@ -15,7 +15,7 @@ _PLAIN = re.compile(r"(baseline|pre|post|follow-?up|week|wk|w|month|visit)\d{0,3
 
 def day_names(scans: Mapping[Path, Volume]) -> dict[str, str]:
     """By each volume's origin, in the order of time; nothing unless the paths or the headers tell days apart."""
-    told = {scan.origin: place_of(PurePath(*path.parts[1:][-_FOLDERS - 1 :])).day for path, scan in scans.items()}
+    told = {scan.origin: _day_in(path) for path, scan in scans.items()}
     told = {origin: day for origin, day in told.items() if day}
     days = sorted(set(told.values()), key=_order)
     if len(days) > 1:
@@ -26,6 +26,18 @@ def day_names(scans: Mapping[Path, Volume]) -> dict[str, str]:
         return {}
     first = min(dates.values())
     return {origin: f"Day {dates[origin] - first}" for origin in sorted(dates, key=dates.__getitem__)}
+
+
+def names_of_days(earlier: Path, later: Path) -> tuple[str, str]:
+    """For two results, each a map or a folder of maps."""
+    first, second = (
+        _day_in(path.absolute() / "maps" if path.is_dir() else path.absolute()) for path in (earlier, later)
+    )
+    return (_name(first, 1), _name(second, 2)) if first and second and first != second else ("Earlier", "Later")
+
+
+def _day_in(file: Path) -> str:
+    return place_of(PurePath(*file.parts[1:][-_FOLDERS - 1 :])).day
 
 
 def _order(day: str) -> tuple[bool, float, str]:

@@ -197,3 +197,16 @@ def test_the_window_fits_the_folder_until_a_protocol_comes(tmp_path):
     (request,) = sort_files([protocol], workspace, library, Answers())[0].requests
     found = protocol_in_force(library.case(request)).protocol
     assert (found.inversion_efficiency, found.sample_count) == (0.9, 4)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 100, 140, 400])
+def test_an_echo_that_cannot_be_read_is_not_passed_over(tmp_path, kept_bytes):
+    for echo in range(1, 5):
+        write_image(tmp_path, echo, EchoTime=10 * echo, EchoNumbers=echo, SOPInstanceUID=f"1.2.{echo}")
+    (tmp_path / "notes.txt").write_text("")
+    lost = tmp_path / "1.2.4.dcm"
+    lost.write_bytes(lost.read_bytes()[:kept_bytes])
+    with pytest.raises(InputError, match=f"a file of {kept_bytes} bytes"):
+        load_volume(tmp_path)
+    lost.unlink()
+    assert load_volume(tmp_path).data[0, 0, 0].tolist() == [1, 2, 3]

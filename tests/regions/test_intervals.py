@@ -69,6 +69,11 @@ def test_the_dose_is_in_the_median_and_not_in_the_ratio(tmp_path):
     assert ends == pytest.approx([0.9, 2.5, 0.31, 0.45], rel=0.03)
 
 
+def test_an_adc_is_no_surer_than_exams_repeat():
+    figures = region_statistics(maps_of("ADC", np.where(LABELS == 2, 1200.0, 800.0), 0.01), REGIONS, 1)[1].figures
+    assert figures.median.high > 1.06 * 1200 and figures.ratio.high < 1.01 * 1.5
+
+
 def test_an_undetermined_parameter_gets_no_ratio():
     maps = maps_of("VSI", np.full(GRID, 6.0), 0.1)
     maps.layers["VSI", "confidence"] = np.where(LABELS == 1, 0.1, 0.7)

@@ -248,3 +248,15 @@ def test_a_dictionary_serves_only_rows_of_its_own_dose(write_pair, tmp_path):
     plan = Plan(tmp_path / "out", make_dictionary(load_protocol("gesfidse"), 1024))
     same, other = batch(read_study(tmp_path / "study.csv").subjects, plan)
     assert same.status == "fitted" and "not made for contrast_ppm 2.35" in other.error
+
+
+def test_the_share_above_a_level_is_measured_without_a_new_fit(cli, tmp_path):
+    subjects_in(tmp_path, 2)
+    save_protocol(PROTOCOL, tmp_path / "protocol.toml")
+    command = "batch", tmp_path / "study.csv", "--protocol", tmp_path / "protocol.toml", "-o", tmp_path / "out"
+    assert "--level takes" in cli(*command, "--level", "T2=nan")[2]
+    cli(*command)
+    for level, percent in ((20, 100), (200, 0)):
+        assert "2 up to date" in cli(*command, "--level", f"t2={level}")[1]
+        for row in t2_rows(tmp_path / "out"):
+            assert float(row["level"]) == level and float(row["percent_above"]) == pytest.approx(percent, abs=1)

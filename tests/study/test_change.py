@@ -11,8 +11,10 @@ import pytest
 from scipy import ndimage
 
 from mrfviewer import InputError, fit_scan
+from mrfviewer.core.errors import Cancelled
 from mrfviewer.regions.labels import Regions, save_regions
 from mrfviewer.study.change.agreement import Agreement
+from mrfviewer.study.change.comparison import Comparison, Question
 from mrfviewer.study.change.days import Day, align, carried_regions
 from mrfviewer.study.change.maps import Change
 from mrfviewer.study.change.regional import regional_changes
@@ -75,6 +77,23 @@ def test_the_command(cli, simulated_day, tmp_path):
     assert "other scans" in cli("change", tmp_path / "a", tmp_path / "c", "-o", tmp_path / "a")[2]
 
 
+def test_the_command_names_days_as_their_folders_do(cli, simulated_day, tmp_path):
+    for day in (3, 10):
+        simulated_day(seed=day).save(tmp_path / f"day{day}")
+    cli("change", tmp_path / "day3", tmp_path / "day10", "-o", tmp_path, "--registration", "none")
+    assert "Day 3,Day 10," in (tmp_path / "scan_change.csv").read_text("utf-8-sig")
+
+
+def test_a_comparison_can_be_cancelled_after_its_registration(simulated_day):
+    def cancel(stage, fraction):
+        if stage != "Registering":
+            raise Cancelled
+
+    days = Day("A", simulated_day()), Day("B", simulated_day("b", 1))
+    with pytest.raises(Cancelled):
+        Comparison.of(Question(days, *days, days[0].maps.parameters[0], "none"), cancel)
+
+
 def test_a_failed_registration_writes_nothing(cli, simulated_day, tmp_path):
     simulated_day().save(tmp_path / "a")
     simulated_day("other", 1, subject=1).save(tmp_path / "b")
@@ -82,6 +101,16 @@ def test_a_failed_registration_writes_nothing(cli, simulated_day, tmp_path):
     assert status and "registration of Later to Earlier failed" in errors and not (tmp_path / "out").exists()
     (tmp_path / "empty").mkdir()
     assert "holds no maps" in cli("change", tmp_path / "a", tmp_path / "empty", "-o", tmp_path / "out")[2]
+
+
+def test_a_day_whose_sides_are_swapped_is_not_compared(simulated_day):
+    def nearly_symmetric(maps, step):
+        layers = {key: (values**0.8 * values[::-1] ** 0.2)[::step] for key, values in maps.layers.items()}
+        return Day("Day", replace(maps, layers=layers))
+
+    earlier = nearly_symmetric(simulated_day(), 1)
+    assert not align(earlier, nearly_symmetric(simulated_day("b", 1), 1)).failure
+    assert "mirror image" in align(earlier, nearly_symmetric(simulated_day("b", 1), -1)).failure
 
 
 def test_a_uniform_phantom_in_which_a_lesion_appears(simulated_day):

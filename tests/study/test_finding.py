@@ -79,7 +79,7 @@ def test_an_mp3_project(tmp_path):
         for region in ("Brain", "Tumor", "Contra"):
             write(tmp_path, f"ROI_data/{exam.replace('_', '-')}-ROI-{region}_20190628-164507490", 1)
     found = subjects(tmp_path)
-    assert [each.label for each in found] == ["R1, day Before", "R1, day Treated", "R2, day Treated"]
+    assert [each.label for each in found] == ["R1, Before", "R1, Treated", "R2, Treated"]
     assert all(each.series.parent.name == "Raw_data" and each.mask for each in found)
     assert all(each.outlines.keys() == {"Tumor", "Contra"} for each in found)
 
@@ -191,7 +191,7 @@ def test_no_identifier_reaches_an_output(cli, tmp_path):
     for half in ("pre", "post"):
         write(tmp_path / "pairs", f"Doe_Jane_20240301_{half}", PatientName="Doe^Jane")
     (tmp_path / "pairs/Doe_Jane_20240301_pre.nii").write_bytes(b"cut")
-    assert "2 fitted" in cli("batch", tmp_path / "Doe_Jane", "--method", "closed-form", "-o", tmp_path / "out/a")[1]
+    assert "1 failed" in cli("batch", tmp_path / "Doe_Jane", "--method", "closed-form", "-o", tmp_path / "out/a")[1]
     assert "1 failed" in cli("batch", tmp_path / "pairs", "-o", tmp_path / "out/b")[1]
     # A table's row fails over which series to read, and their descriptions hold the name.
     write_series(tmp_path / "two", 1, "Doe Jane MSME", "Doe^Jane", "20240301")

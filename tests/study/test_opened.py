@@ -70,11 +70,22 @@ def test_an_exam_that_is_refiled_keeps_its_outlines(scans):
     assert state(open_study([scans])) == before
 
 
+def test_outlines_stay_with_their_scans_when_days_change_places(scans):
+    outlined(outlined(open_study([scans])), 1, ("tumour", "cortex"), "cortex")
+    for old, new in (("day2", "day3"), ("day1", "day2")):
+        (scans / "Doe" / old).rename(scans / "Doe" / new)
+    study = open_study([scans])
+    days = study.days_of("S01")
+    assert [study.entry(key).drawn.names[1] for key in days] == ["other side", "cortex"]
+    assert [study.plan.reference_for(study.subjects[key]) for key in days] == ["other side", "cortex"]
+    assert not any(study.subjects[key].regions_doubt for key in days)
+
+
 def test_outlines_on_a_replaced_scan_are_doubted(scans):
     outlined(open_study([scans]))
     write_scans(scans, 1, ["Doe/day1"])
     study = open_study([scans])
-    assert list(map(study.has_stale_outlines, study.subjects)) == [True, False, False]
+    assert ["has changed" in each.regions_doubt for each in study.subjects.values()] == [True, False, False]
 
 
 def test_a_study_and_its_scans_move_apart(scans, tmp_path):

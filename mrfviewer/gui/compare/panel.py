@@ -10,6 +10,7 @@ from PyQt6.QtCore import Qt, pyqtSignal
 from PyQt6.QtGui import QHideEvent, QKeyEvent, QShowEvent
 from PyQt6.QtWidgets import QButtonGroup, QStackedWidget, QWidget
 
+from mrfviewer.core.progress import Progress
 from mrfviewer.figures.pages import save_figure
 from mrfviewer.gui.compare.agreement import AgreementPlots
 from mrfviewer.gui.compare.choices import Choices
@@ -113,8 +114,8 @@ class ComparePanel(QWidget):
         picture = replace(scene, view=scene.view.model_copy(deep=True))
         captions = [found.shift_line(), *(f"Warning: {text}" for text in found.warnings())]
 
-        def work(_: object) -> None:
-            table = save_changes(found.with_other_maps(), folder)[0]
+        def work(progress: Progress) -> None:
+            table = save_changes(found.with_other_maps(progress), folder)[0]
             save_figure(picture, captions, table.with_suffix(".png"))
 
         self.controller.jobs.long.submit(object(), work, lambda _: self.status.emit(f"Wrote the change to {folder}."))
@@ -181,5 +182,4 @@ def _cells(row: RegionChange) -> list[str]:
     if not row.voxels:
         return [row.region, "–", "–", "not on both days", "–", "–", "–"]
     change = "the reference" if row.change.sd == 0 else change_text(row.change, difference_unit(row.unit))
-    shares = (f"{100 * share:.0f} %" for share in (row.rose_share, row.fell_share, row.stayed_share))
-    return [row.region, row.earlier.text(row.unit), row.later.text(row.unit), change, *shares]
+    return [row.region, row.earlier.text(row.unit), row.later.text(row.unit), change, *row.share_texts]

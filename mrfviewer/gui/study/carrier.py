@@ -86,8 +86,8 @@ class Carrier:
         carried = {key: result for key, result in results if not isinstance(result, InputError)}
 
         def save(study: "OpenStudy") -> None:
-            for key, (regions, on, reference, _) in carried.items():
-                study.save_outlines(key, regions, on, reference, carried_from=day)
+            for key, (regions, on, reference, doubt) in carried.items():
+                study.save_outlines(key, regions, on, reference, carried_from=day, weak_match=bool(doubt))
 
         if carried and controller.change(save, redone=tuple(carried)):
             days = ", ".join(day_name(study.subjects[key].day) for key in carried)

@@ -28,7 +28,6 @@ from mrfviewer.study.table import Subject
 from mrfviewer.study.updating import Update, update
 
 _JOB = "study"
-_STALE_OUTLINES = Flag("regions", "The scan has changed since its regions were drawn. Check that they still fit.")
 # A large study's results are shown less often, so that showing them leaves time to make them.
 _SHOW_MS = 150
 _SHOW_MS_AN_EXAM = 1
@@ -181,8 +180,6 @@ class StudyController(QObject):
         by_prefix = flags_of(results)
         self.flags = {key: by_prefix[each.prefix] for key, each in self._subjects.items() if each.prefix in by_prefix}
         self._odd_doses = {prefix for prefix, flags in by_prefix.items() if any(each.kind == "dose" for each in flags)}
-        for key in filter(self.study.has_stale_outlines, self._subjects):
-            self.flags[key] = [_STALE_OUTLINES, *self.flags.get(key, ())]
         self.regions = regions_in(results)
         self.units = units_in(results)
         region = self._chosen_among("region", self.regions)

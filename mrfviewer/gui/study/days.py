@@ -77,6 +77,7 @@ class DaysView(QWidget):
     def _keep_carried(self, day: "Day", regions: Regions) -> None:
         from mrfviewer.study.carrying import carried_from
 
-        if self.panel and (question := self.panel.controller.question):
-            source = self._keys[question.earlier]
-            self._carrier.keep(source, self._keys[day], carried_from(question.earlier, day, regions))
+        if self.panel and (comparison := self.panel.controller.comparison):
+            earlier = comparison.question.earlier
+            carried = carried_from(earlier, day, regions, comparison.alignments[day])
+            self._carrier.keep(self._keys[earlier], self._keys[day], carried)

@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QAbstractItemView, QHeaderView, QStyle, QStyledItemD
 from mrfviewer.figures.drawing import write
 from mrfviewer.gui.dialogs import as_tip
 from mrfviewer.gui.study.controller import StudyController
-from mrfviewer.gui.study.thumbnails import Thumbnails
+from mrfviewer.gui.study.thumbnails import ColourKey, Thumbnails
 from mrfviewer.gui.study.wording import ARROWS, change_text, figure_text
 from mrfviewer.gui.wording import in_window
 from mrfviewer.render import palette
@@ -190,6 +190,7 @@ class Grid(QTableView):
         self.setModel(self.cells)
         painter = _CellPainter(self, controller)
         self.setItemDelegate(painter)
+        self.colour_key = ColourKey(painter.thumbnails, controller)
         self.setShowGrid(False)
         self.setMinimumHeight(_HEIGHT + _HEADING)
         self.setCornerButtonEnabled(False)

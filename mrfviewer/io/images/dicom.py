@@ -17,7 +17,7 @@ from mrfviewer.core.limits import check_size, shape_text
 from mrfviewer.core.volume import Volume
 from mrfviewer.io.choices import Choices, pick
 from mrfviewer.io.images import nifti
-from mrfviewer.io.images.dicom_headers import Header, read_header
+from mrfviewer.io.images.dicom_headers import Header, is_damaged_image, read_header
 from mrfviewer.io.images.dicom_trains import train_frames
 from mrfviewer.io.images.echo_files import read_echoes
 from mrfviewer.io.images.formats import format_of
@@ -85,6 +85,12 @@ def read(path: Path, choices: Choices) -> Volume:
 def read_listed(row: Listed, choices: Choices) -> Volume:
     title, first = f"DICOM series {row.key}", read_header(row.files[0])
     check_size(title, row.shape)
+    if lost := next((file for file in _neighbours(row.files) if is_damaged_image(file, first.series)), None):
+        # Its name may identify the patient, and errors are written into a study's tables.
+        raise InputError(
+            f"{title} may be incomplete: a file of {lost.stat().st_size:,} bytes among its own is cut short or "
+            "damaged. Restore it, or remove it."
+        )
     with reading(row.files[0].parent, title), TemporaryDirectory(prefix="mrfviewer-") as scratch:
         parts = _converted_in_turn(row.members or [row], Path(scratch), title)
         shapes = {part: (*nifti.shape_of(files[0]), len(files)) for part, files in parts.items()}
@@ -104,6 +110,18 @@ def read_listed(row: Listed, choices: Choices) -> Volume:
             return with_phase(load("magnitude"), load("phase"), choices.phase_unit)
         options = {f"{row.key}:{part}": (shape_text(size for size in shapes[part] if size > 1),) for part in parts}
         return load(pick("series", choices.series, title, ("Size",), options).rpartition(":")[2])
+
+
+def _neighbours(files: Sequence[Path]) -> list[Path]:
+    """The other files of their kind that come next to one of them by name, as a lost image of theirs would."""
+    own = set(files)
+    endings = {file.suffix for file in own}
+    found = set()
+    for folder in {file.parent for file in own}:
+        visible = (file for file in folder.iterdir() if not file.name.startswith("."))
+        alike = sorted(file for file in visible if file.suffix in endings or file.suffix[1:].isdecimal())
+        found |= {file for pair in pairwise(alike) if not own.isdisjoint(pair) for file in pair}
+    return sorted(file for file in found - own if file.is_file())
 
 
 def _train(row: Listed, files: Sequence[Path]) -> Volume:

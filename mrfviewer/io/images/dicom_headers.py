@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
+from pydicom.errors import InvalidDicomError
+from pydicom.uid import EnhancedMRImageStorage, MRImageStorage
 
-from mrfviewer.core.errors import reading
+from mrfviewer.core.errors import InputError, reading
 from mrfviewer.core.volume import Identity
 from mrfviewer.io.images.identity import KEYWORDS, read_identity
 
@@ -82,6 +84,23 @@ def read_header(file: Path) -> Header:
             instance_number=_counter(tags, "InstanceNumber"),
             echo_number=_counter(tags, "EchoNumbers"),
         )
+
+
+def is_damaged_image(file: Path, series: str) -> bool:
+    """Whether it may be what is left of an image of this series. Reports, indexes and other files are not."""
+    with suppress(InputError):
+        read_header(file)
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tags = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"])
+            kind = tags.file_meta.get("MediaStorageSOPClassUID") or ""
+            is_image = any(each.startswith(kind) for each in (MRImageStorage, EnhancedMRImageStorage))
+            return is_image and series.startswith(tags.get("SeriesInstanceUID") or "")
+    except InvalidDicomError:
+        return file.suffix.lower() in (".dcm", ".ima") or not file.stat().st_size
+    except Exception:  # pydicom raises many kinds on a broken header.
+        return True
 
 
 def _functional_groups(tags: pydicom.Dataset) -> list[pydicom.Dataset]:

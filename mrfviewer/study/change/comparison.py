@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.parameters import Parameter
-from mrfviewer.core.progress import Progress
+from mrfviewer.core.progress import Progress, paced
 from mrfviewer.core.volume import Volume
 from mrfviewer.regions.intervals import DEVIATE
 from mrfviewer.regions.sentences import difference_unit
@@ -63,11 +63,13 @@ class Comparison:
             if day is not earlier
         }
         try:
-            found = Change.of(earlier, question.later, alignments[question.later], question.parameter, question.raw)
+            found = Change.of(
+                earlier, question.later, alignments[question.later], question.parameter, question.raw, progress
+            )
         except InputError as error:
             return cls(question, alignments, problem=str(error))
-        rows = regional_changes(found)
-        agreements = {row.label: Agreement.of(found, row.label) for row in rows}
+        rows = regional_changes(found, progress)
+        agreements = {row.label: Agreement.of(found, row.label) for row in paced(rows, progress, "Measuring agreement")}
         return cls(question, alignments, found, "", rows, agreements)
 
     def placed(self, day: Day) -> Volume:
@@ -109,7 +111,7 @@ class Comparison:
                 window=(-reach, reach),
             ),
             layer(
-                "Probability of a rise",
+                "Chance of a rise",
                 Parameter(f"{name} rise", "%", name, _DIVERGING),
                 100 * found.probability_of_rise,
                 window=(0, 100),

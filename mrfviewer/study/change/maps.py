@@ -10,13 +10,14 @@ from scipy.special import ndtr, ndtri
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.parameters import Parameter
+from mrfviewer.core.progress import Progress, silent
 from mrfviewer.regions.intervals import DEVIATE, Figure, change
 from mrfviewer.regions.sentences import change_text, difference_unit
 from mrfviewer.render.text import symbol
 from mrfviewer.results.maps import UNDETERMINED_SD_RATIO
 from mrfviewer.spatial.days import Alignment
 from mrfviewer.study.change.days import Day, shared_parameters
-from mrfviewer.study.change.pairing import Pairing
+from mrfviewer.study.change.pairing import STAGE, Pairing
 
 # A voxel is called changed from this probability on.
 CERTAIN = 0.95
@@ -49,9 +50,18 @@ class Change:
     raw: bool = False
 
     @classmethod
-    def of(cls, earlier: Day, later: Day, alignment: Alignment, parameter: Parameter, raw: bool = False) -> Self:
+    def of(
+        cls,
+        earlier: Day,
+        later: Day,
+        alignment: Alignment,
+        parameter: Parameter,
+        raw: bool = False,
+        progress: Progress = silent,
+    ) -> Self:
         """A failed registration raises `InputError`. The earlier day's reference region gives the shift."""
-        pairing = Pairing.of(earlier, later, alignment, parameter)
+        pairing = Pairing.of(earlier, later, alignment, parameter, progress)
+        progress(STAGE, 0.8)
         known = _determined(pairing)
         if not known.any():
             raise InputError(f"No voxel determines {parameter.name} on both {earlier.name} and {later.name}.")
@@ -80,12 +90,12 @@ class Change:
     def parameter(self) -> Parameter:
         return self.pairing.parameter
 
-    def with_other_maps(self) -> "list[Change]":
+    def with_other_maps(self, progress: Progress = silent) -> "list[Change]":
         """The same comparison for every map that the days share."""
         pairing = self.pairing
         days = pairing.earlier, pairing.later
         return [
-            self if each == self.parameter else Change.of(*days, pairing.alignment, each, self.raw)
+            self if each == self.parameter else Change.of(*days, pairing.alignment, each, self.raw, progress)
             for each in shared_parameters(*days)
         ]
 

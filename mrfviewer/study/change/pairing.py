@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from mrfviewer.core.errors import InputError
 from mrfviewer.core.parameters import Parameter
+from mrfviewer.core.progress import Progress
 from mrfviewer.regions.errors import MapErrors, Voxels
 from mrfviewer.regions.intervals import Figure, change
 from mrfviewer.regions.sample import Sample
@@ -17,6 +18,7 @@ from mrfviewer.spatial.resampling import resample
 from mrfviewer.spatial.rigid import translation
 from mrfviewer.study.change.days import Day, check_aligned
 
+STAGE = "Comparing the days"
 # Registration, and voxels that cut the tissue differently, leave a place in doubt by at least this share of a voxel.
 _POSITION_VOXELS = 0.2
 
@@ -51,19 +53,24 @@ class Pairing:
     position: np.ndarray
 
     @classmethod
-    def of(cls, earlier: Day, later: Day, alignment: Alignment, parameter: Parameter) -> Self:
+    def of(cls, earlier: Day, later: Day, alignment: Alignment, parameter: Parameter, progress: Progress) -> Self:
         check_aligned(earlier, later, alignment)
         errors = MapErrors(earlier.maps, parameter), MapErrors(later.maps, parameter)
+        progress(STAGE, 0)
         first, first_corner = _tables(earlier, errors[0])
+        progress(STAGE, 0.15)
         second, second_corner = _tables(later, errors[1])
         fixed = replace(earlier.maps.reference, data=first, affine=first_corner)
         moved = alignment.placed(replace(later.maps.reference, data=second[..., 0], affine=second_corner))
+        progress(STAGE, 0.3)
         second = regrid(second, np.linalg.solve(moved.affine, fixed.affine), fixed.grid).frames
+        progress(STAGE, 0.5)
         # Regridding reaches a little beyond what was scanned.
         both = np.isfinite(first[..., 0]) & np.isfinite(second[..., 0]) & np.isfinite(resample(moved, fixed, 0))
         if not both.any():
             raise InputError(f"{earlier.name} and {later.name} have no voxel of {parameter.name} in common.")
         before, after = (Side.of(table[both], errors[0].relative) for table in (first, second))
+        progress(STAGE, 0.65)
         position = np.zeros_like(before.values)
         same_voxels = earlier.maps.reference.shares_grid(alignment.placed(later.maps.reference))
         if alignment.registered or not same_voxels:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import ndtri
 
+from mrfviewer.core.progress import Progress, paced, silent
 from mrfviewer.io.tables import write_table
 from mrfviewer.regions.intervals import Figure
 from mrfviewer.regions.sentences import change_text, difference_unit
@@ -40,25 +41,29 @@ class RegionChange:
     change: Figure = field(default_factory=Figure)
     raw_change: Figure = field(default_factory=Figure)
 
+    @property
+    def share_texts(self) -> list[str]:
+        return [f"{100 * share:.0f} %" for share in (self.rose_share, self.fell_share, self.stayed_share)]
+
     def sentence(self) -> str:
         subject = f"{self.region} {symbol(self.parameter)}"
         if not self.voxels:
             return f"{subject} is not determined on both days."
-        shares = (
-            f"{self.rose_share:.0%} of its voxels rose, {self.fell_share:.0%} fell and {self.stayed_share:.0%} stayed"
-        )
+        rose, fell, stayed = self.share_texts
+        shares = f"{rose} of its voxels rose, {fell} fell and {stayed} stayed"
         if self.change.sd == 0:
             return f"{subject} is the reference: {shares}."
         return f"{subject} changed by {change_text(self.change, difference_unit(self.unit))}: {shares}."
 
 
-def regional_changes(found: Change) -> list[RegionChange]:
+def regional_changes(found: Change, progress: Progress = silent) -> list[RegionChange]:
     """For each of the earlier day's regions, then for all the tissue, whose label is 0."""
     regions = found.pairing.earlier.regions
     rows = []
     if regions:
         labels = regions.labels[found.pairing.voxels]
-        rows = [_region(found, label, name, labels == label) for label, name in sorted(regions.names.items())]
+        names = paced(sorted(regions.names.items()), progress, "Measuring the regions")
+        rows = [_region(found, label, name, labels == label) for label, name in names]
     return [*rows, _region(found, 0, WHOLE, found.determined)]
 
 

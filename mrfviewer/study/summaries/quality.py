@@ -33,7 +33,7 @@ def flags_of(outcomes: Sequence[Outcome]) -> dict[str, list[Flag]]:
     """By each exam's prefix. An exam that nothing is wrong with has no entry."""
     fitted = [each for each in outcomes if not each.failure]
     flags = defaultdict(list)
-    for check in (_doses, _noises, _motions, _misfits, _scans, _references, _warnings):
+    for check in (_doses, _noises, _motions, _misfits, _scans, _outlines, _references, _warnings):
         for outcome, flag in check(fitted):
             flags[outcome.subject.prefix].append(flag)
     return dict(flags)
@@ -118,6 +118,10 @@ def _scans(outcomes: Sequence[Outcome]) -> Iterator[tuple[Outcome, Flag]]:
             if any(measured) and not has_diffusion:
                 text = "Diffusion is assumed here, but measured on another day. That alone can change VSI."
                 yield outcome, Flag("scans", text)
+
+
+def _outlines(outcomes: Sequence[Outcome]) -> Iterator[tuple[Outcome, Flag]]:
+    return ((each, Flag("regions", each.subject.regions_doubt)) for each in outcomes if each.subject.regions_doubt)
 
 
 def _references(outcomes: Sequence[Outcome]) -> Iterator[tuple[Outcome, Flag]]:

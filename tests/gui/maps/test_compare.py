@@ -53,7 +53,7 @@ def test_two_days(user, simulated_day, tmp_path):
     assert {*before, *shown(panel)} == {"Day 0", "Day 7, rescaled"} and not panel.controller.flicker.isActive()
 
     QTest.mouseClick(panel.modes["Change"], LEFT)
-    assert shown(panel)[2:] == ["Change", "Probability of a rise"]
+    assert shown(panel)[2:] == ["Change", "Chance of a rise"]
     assert float(panel.table.item(0, 3).text().split()[0]) == pytest.approx(50, abs=5)
     QTest.mouseClick(panel.choices.raw, LEFT, pos=panel.choices.raw.rect().center())
     user.settle()

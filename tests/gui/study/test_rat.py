@@ -53,7 +53,8 @@ def test_from_the_folder_to_the_tumour_over_time(user, data, tmp_path):
         row for row in rows if (row["region"], row["parameter"], row["measure"]) == ("Region 1", "BVf", "median")
     ]
     # The tumour's own BVf seems to halve overnight. Against the other side, no clear change is left.
-    assert float(medians[1]["change"]) < 0.7 and medians[1]["flags"] == "dose"
+    assert float(medians[1]["change"]) < 0.7 and medians[1]["flags"] == "dose regions"
+    assert "matches only weakly" in (tmp_path / "quality_control.csv").read_text("utf-8-sig")
     overnight = study.controller.courses["A02"][1].since_first
     assert float(medians[1]["change"]) < overnight.low < 1 < overnight.high
 

@@ -31,8 +31,8 @@ class Reading(QWidget):
         self.share.setToolTip("How much of the region truly lies beyond the level, allowing for each voxel's error.")
         parts = self.sentence, self.side, self.level, self.share
         self.setLayout(widgets.row(*parts, growing=self.sentence, margins=(4, 0, 0, 0)))
-        # The pictures must not move when a longer sentence takes a second line.
-        self.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
+        # The pictures must not move when a longer sentence takes another line.
+        self.setFixedHeight(3 * self.fontMetrics().lineSpacing() + 4)
 
     def show_row(self, measured: Measured) -> None:
         self._shown = measured
