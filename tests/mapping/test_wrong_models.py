@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from mrfviewer import fit_scan, load_protocol, simulate
 from mrfviewer.mapping.residuals.like_voxels import Residuals
+from mrfviewer.mapping.residuals.roughness import rough_variances
 from mrfviewer.phantom.voxels import column, noisy
 from mrfviewer.sequences.simulation import draw_prior
 
@@ -114,3 +115,11 @@ def test_imperfect_pulses_and_fluid_are_no_slip_in_the_schedule():
     assert_passed(fit_coefficients(incomplete, basis, UNSTATED_INVERSION))
     mixed = 0.9 * simulate(FISP, TISSUE) + 0.1 * simulate(FISP, {"T1": 3500, "T2": 1500})
     assert_passed(fit_coefficients(noisy(mixed / np.abs(mixed).max(), SNR, np.random.default_rng(0)), basis))
+
+
+def test_a_basis_with_odd_and_even_echoes_does_not_hide_the_noise():
+    echoes = np.arange(16)
+    decays = np.exp(-echoes[:, None] / [2, 5, 15, 50])
+    basis = np.linalg.qr(np.hstack([decays, decays * (-1) ** echoes[:, None]])).Q
+    variances, _ = rough_variances(np.random.default_rng(0).normal(size=(2000, 16)), basis)
+    assert np.median(variances) == pytest.approx(1, abs=0.05)

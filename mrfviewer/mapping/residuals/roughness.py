@@ -16,7 +16,9 @@ def rough_variances(frames: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, 
     residuals = frames - (smooth if parts == 2 else smooth.real)
     freedom = parts * (length - rank)
     whole = energy(residuals) / freedom / chi_square_median(freedom)
-    rough = energy(np.diff(residuals, 2)) / (6 * parts * (length - 2)) / chi_square_median(freedom / 2)
+    # A second difference has six times the variance of white noise, less what went with a basis that is itself rough.
+    roughness_of_noise = 6 * (length - 2) - float(energy(np.diff(basis.T, 2)).sum())
+    rough = energy(np.diff(residuals, 2)) / (parts * roughness_of_noise) / chi_square_median(freedom / 2)
     # A smooth residual is misfit. The whole one is the steadier measure where the two agree.
     misfits = np.median(rough) < 0.6 * np.median(whole) and freedom * len(frames) > _STEADY_FREEDOM
     return rough if misfits else whole, smooth
