@@ -79,8 +79,14 @@ def test_refusals():
         next(optimise(decay))
     with pytest.raises(InputError, match="not BVf"):
         next(optimise(FISP, wanted=["BVf"]))
-    with pytest.raises(InputError, match="largest_flip_deg"):
+    with pytest.raises(InputError, match="largest flip"):
         Limits(largest_flip_deg=-5)
+    with pytest.raises(InputError, match="no dose"):
+        next(optimise(FISP, limits=Limits(largest_dose_ppm=3)))
+    with pytest.raises(InputError, match="no flips to limit"):
+        next(optimise(load_protocol("gesfidse"), limits=Limits(largest_flip_deg=30)))
+    with pytest.raises(InputError, match="too few pulses"):
+        next(optimise(make_protocol({"sequence": "fisp", "flip_deg": 30, "tr_ms": 10, "te_ms": 2})))
 
 
 def test_a_limit_holds_even_where_it_costs_precision():

@@ -13,7 +13,7 @@ from mrfviewer.planning.protocols.criterion import Criterion
 from mrfviewer.planning.protocols.echoes import EchoTrains, better_echoes
 from mrfviewer.planning.protocols.flips import FlipSpline, better_trains
 from mrfviewer.planning.protocols.precision import Forecast, Precision
-from mrfviewer.render.text import symbol
+from mrfviewer.render.text import number, symbol
 from mrfviewer.sequences.gesfidse import Gesfidse
 from mrfviewer.sequences.protocol import Protocol
 from mrfviewer.sequences.trains import Train
@@ -21,8 +21,8 @@ from mrfviewer.sequences.trains import Train
 # The search sees this many tissues of the prior, and the figures that are reported come from more.
 _TISSUES = 96
 _VASCULAR_TISSUES = 512
-# Fields are estimated only because they have to be.
-_FIELDS = "B1", "df", "ADC"
+# These are estimated only because they have to be.
+_NUISANCES = "B1", "df", "ADC"
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,19 @@ class Limits:
     largest_dose_ppm: float | None = None
 
     def __post_init__(self) -> None:
-        for name, most in ("largest_flip_deg", 150), ("largest_step_deg", 150), ("largest_dose_ppm", 30):
-            if (value := getattr(self, name)) is not None and not 0 < value <= most:
-                raise InputError(f"{name} must be above 0, and at most {most}.")
+        for name, value, most, unit in (
+            ("flip", self.largest_flip_deg, 150, "°"),
+            ("step", self.largest_step_deg, 150, "°"),
+            ("dose", self.largest_dose_ppm, 30, " ppm"),
+        ):
+            if value is not None and not 0 < value <= most:
+                raise InputError(f"The largest {name} must be above 0, and at most {most}{unit}.")
+
+    def check_apply_to(self, protocol: Protocol) -> None:
+        if isinstance(protocol, Train) and self.largest_dose_ppm:
+            raise InputError(f"{protocol.sequence} has no dose to limit.")
+        if isinstance(protocol, Gesfidse) and (self.largest_flip_deg or self.largest_step_deg):
+            raise InputError(f"{protocol.sequence} has no flips to limit.")
 
 
 class Improvement(NamedTuple):
@@ -57,7 +67,8 @@ class Improvement(NamedTuple):
         ]
         if isinstance(self.first, Train) and isinstance(self.protocol, Train):
             first, last = (np.sum(each.per_pulse("flip_deg") ** 2) for each in (self.first, self.protocol))
-            lines.append(f"The pulses' energy, and so their SAR, is {last / max(first, 1):.1f} times what it was.")
+            ratio = number(last / max(first, 1), 2)
+            lines.append(f"The pulses' energy, and so their SAR, is {ratio} times what it was.")
         elif isinstance(better := self.protocol, Gesfidse):
             lines.append(
                 f"The spin echo is at {better.spin_echo_ms:g} ms, and the dose is {better.contrast_ppm:g} ppm."
@@ -71,7 +82,7 @@ def can_optimise(protocol: Protocol) -> bool:
 
 def usually_wanted(precisions: Sequence[Precision]) -> list[str]:
     """The tissue's parameters that the protocol determines, or all of them if it determines none."""
-    of_tissue = [each for each in precisions if each.parameter.name not in _FIELDS]
+    of_tissue = [each for each in precisions if each.parameter.name not in _NUISANCES]
     return [each.parameter.name for each in [each for each in of_tissue if each.is_determined] or of_tissue]
 
 
@@ -86,6 +97,9 @@ def optimise(
     limits = limits or Limits()
     if not can_optimise(protocol):
         raise InputError(f"{protocol.sequence} has no flips, dose or spin echo to choose.")
+    limits.check_apply_to(protocol)
+    if isinstance(protocol, Train) and protocol.sample_count <= len(protocol.priors):
+        raise InputError(f"The train has too few pulses to tell {', '.join(protocol.priors)}. Give a flip for each.")
     if strange := [name for name in wanted if name not in protocol.priors]:
         raise InputError(f"The protocol estimates {', '.join(protocol.priors)}, and not {strange[0]}.")
     with one_blas_thread():
