@@ -9,6 +9,7 @@ from mrfviewer.core.volume import Volume
 from mrfviewer.io.protocols.toml import save_protocol
 from mrfviewer.mapping.case import Case
 from mrfviewer.mapping.fitting.fit import Fit
+from mrfviewer.mapping.fitting.pooled import pool
 from mrfviewer.mapping.pulses.profiles import SHAPES, layers
 from mrfviewer.phantom.voxels import noisy
 from mrfviewer.sequences.catalogue import make_protocol
@@ -71,7 +72,8 @@ def test_stimulated_echoes_under_a_field_of_b1():
     b1 = (0.95 - 0.1 * (across[:, None] ** 2 + across**2)).ravel()
     played = SPIN_ECHO.changed(slice_profile=sinc_profile())
     # All voxels of a scan share the error of its pulses, so it takes several scans to show the coverage.
-    fits = [fit_scan(scan(played, 25, seed=seed, B1=b1), source=SPIN_ECHO) for seed in range(3)]
+    started = [Fit(Case(scan(played, 25, seed=seed, B1=b1), source=SPIN_ECHO)) for seed in range(3)]
+    fits = [each.finish() for each in started]
     value, low, high, plain = (
         np.array([maps["T2", layer].ravel() / TISSUE["T2"] for maps in fits])
         for layer in ("value", "p05", "p95", "closedform")
@@ -79,6 +81,8 @@ def test_stimulated_echoes_under_a_field_of_b1():
     assert np.median(value) == pytest.approx(1, abs=0.04)
     assert 0.84 <= np.mean((low <= 1) & (high >= 1)) <= 0.96
     assert np.median(plain) > 1.15
+    assert started[0].posteriors.model.given == ("B1",)
+    assert not any(line.startswith("B1") for line in pool([(started[0].posteriors, np.arange(20))]).lines())
 
 
 def test_an_incomplete_inversion():

@@ -28,17 +28,23 @@ _LEAST_SCATTER = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """`estimates` has one row. `scatter` is the voxels' reduced χ² about what they share."""
+    """`estimates` has one row. `scatter` is the voxels' reduced χ² about what they share.
+
+    Parameters that were `given` as maps are not estimated, and so are not told.
+    """
 
     parameters: tuple[Parameter, ...]
     estimates: Estimates
     count: int
     scatter: float
     uniform: bool
+    given: tuple[str, ...]
 
     def lines(self) -> list[str]:
         lines = []
         for index, parameter in enumerate(self.parameters):
+            if parameter.name in self.given:
+                continue
             # Unlike voxels' mean R2′ is set against the too low BVf of their mean signal, and so looks hypoxic.
             if parameter.name == "StO2" and not self.uniform and PARAMETERS["R2prime"] in self.parameters:
                 lines.append("StO2 has no one value here: see the region's oxygen")
@@ -129,7 +135,7 @@ def pool(regions: Sequence[tuple[Posteriors, np.ndarray]], progress: Progress = 
             region = replace(region, adc_known=False)
         own_error = TissueError(*(each / np.sqrt(len(signals)) for each in OF_EACH_VOXEL))
         estimates = Completion(region, estimates, misfit, None, further, own_error).estimates()
-    return Pooled(parameters, first.with_errors(estimates), len(signals), scatter, uniform)
+    return Pooled(parameters, first.with_errors(estimates), len(signals), scatter, uniform, model.given)
 
 
 def _kind(posteriors: Posteriors) -> tuple[object, ...]:

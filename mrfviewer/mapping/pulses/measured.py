@@ -92,7 +92,7 @@ class MeasuredPulses:
         words = {
             "b1": "B1 {:g}",
             "inversion_efficiency": "an inversion {:.0%} complete",
-            "first_echo_gain": "the first echo scaled by {:.2f}",
+            "first_echo_gain": "the first echo scaled by {:g}",
             "fluid_t1_ms": "fluid's T1 {:,.0f} ms",
             "fluid_t2_ms": "fluid's T2 {:,.0f} ms",
         }
