@@ -123,3 +123,9 @@ def test_a_basis_with_odd_and_even_echoes_does_not_hide_the_noise():
     basis = np.linalg.qr(np.hstack([decays, decays * (-1) ** echoes[:, None]])).Q
     variances, _ = rough_variances(np.random.default_rng(0).normal(size=(2000, 16)), basis)
     assert np.median(variances) == pytest.approx(1, abs=0.05)
+
+
+def test_a_shift_is_named_the_right_way_round():
+    """The train's lobes are 48 pulses long, so 25 pulses late resembles 23 early."""
+    (warning,) = fit_coefficients(frames_of(PLAYED["late"]), basis_of(FISP, 6)).warnings
+    assert "25 pulses later" in warning

@@ -14,7 +14,7 @@ _PAUSE_MS = 400
 # Shorter pauses are seldom programmed, and would pass for imperfect pulses.
 _SHORTEST_PAUSE_MS = 200
 _PAUSE_PLACES = 16
-_SHIFTS = -40, -20, -10, -4, 4, 10, 20, 40
+_SHIFTS = 4, 10, 20, 40
 # A smaller shift, in pulses or as a share of the train, would pass for fluid.
 _LEAST_SHIFT = 4
 _LEAST_SHIFT_SHARE = 1 / 80
@@ -35,15 +35,18 @@ def slips_in(train: GradientEchoTrain) -> list[Slip]:
     count = train.pulse_count
     spacing = count / _PAUSE_PLACES
     pauses = [((index + 0.5) * spacing, np.log(_PAUSE_MS)) for index in range(_PAUSE_PLACES)]
-    shifts: list[tuple[float, ...]] = [(shift,) for shift in _SHIFTS if abs(shift) < count / 2]
+    # Each way is searched by itself, since in a train of lobes a shift one way resembles a shift the other way.
+    ways: list[list[tuple[float, ...]]] = [
+        [(sign * shift,) for shift in _SHIFTS if shift < count / 2] for sign in (-1, 1)
+    ]
     slips = [
         Slip(partial(_repeated, train), [(np.log(wait),) for wait in _WAITS_MS], (0.5,)),
         Slip(partial(_paused, train), list(pauses), (spacing / 2, 0.6), resembles_fluid=True),
-        Slip(partial(_shifted, train, ("flip_deg",)), shifts, (6,)),
+        *(Slip(partial(_shifted, train, ("flip_deg",)), shifts, (6,)) for shifts in ways),
     ]
     repetitions_ms = train.per_pulse("tr_ms")
     if np.ptp(repetitions_ms):
-        slips.append(Slip(partial(_shifted, train, ("flip_deg", "tr_ms", "te_ms")), shifts, (6,)))
+        slips += [Slip(partial(_shifted, train, ("flip_deg", "tr_ms", "te_ms")), shifts, (6,)) for shifts in ways]
     if repetitions_ms.max() > _WAITING * np.median(repetitions_ms):
         slips.append(Slip(partial(_without_waits, train), [()], ()))
     return [slip for slip in slips if slip.starts]
