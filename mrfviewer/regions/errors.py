@@ -22,7 +22,7 @@ _WIDEST_LOG_SD = 1.5
 _LEAST_SHARE = 0.02
 # Where a reference region set the dose, its own error is in every BVf.
 _REFERENCE_LOG_SD = architecture.WHOLE_TISSUE.bvf_sd
-# A brain's ADC repeats to about this share between exams (QIBA's diffusion profile), however little noise it has.
+# A brain's ADC is assumed to repeat to about this share between exams, however little noise it has.
 _ADC_LOG_SD = 0.04
 _SAMPLED_VOXELS = 20_000
 _LEAST_PAIRS = 100
