@@ -49,7 +49,7 @@ def test_every_option_has_its_flag():
     assert {each.name for each in fields(Options)} == {*flags.OPTIONS, "remedies"}
     assert set(Remedies.model_fields) == set(flags.REMEDIES)
     # Only diffusion has a frame to choose, by --diffusion-frame.
-    assert set(Choices.model_fields) == {*flags.CHOICES, "frame"}
+    assert set(Choices.model_fields) == {*flags.CHOICES, *flags.RAW, "frame"}
 
 
 def test_a_request_comes_back_from_its_command_line(cli, write_pair, tmp_path, monkeypatch):

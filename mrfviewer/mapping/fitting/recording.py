@@ -47,7 +47,7 @@ def empty_maps(case: Case, settings: ProtocolInForce, posteriors: Posteriors) ->
         scale="free" if model.gllim.free_scale else "fixed",
         protocol=settings.protocol,
         assumed=tuple(key for key, origin in settings.origins.items() if origin == "assumed" and key in SETTING_NAMES),
-        given_maps=model.given,
+        given_maps=tuple(case.given),
         further_scans=tuple(case.further) if posteriors.further else (),
         dose_origin=dose_origin,
         reference_bvf=case.reference_bvf,
