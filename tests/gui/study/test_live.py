@@ -62,8 +62,9 @@ def test_what_is_done_in_maps_is_the_studys(user, folder):
 
     user.press("[")
     user.type_in("contrast_ppm", "3.5")
+    user.qtbot.waitUntil(lambda: study.controller.subject.edits == {"contrast_ppm": "3.5"}, timeout=60_000)
     saved(user)
-    assert study.controller.subject.edits == {"contrast_ppm": "3.5"} and not study.controller.study.plan.edits
+    assert not study.controller.study.plan.edits
     user.choose("Left and right are swapped in the file")
     user.qtbot.waitUntil(lambda: study.controller.subject.sides == ("LAS", False))
     assert study.controller.study.stored.sides == ("", False)
