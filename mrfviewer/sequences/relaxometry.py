@@ -22,7 +22,8 @@ MEASURABLE_SETTINGS = (
 )
 # Beside fluid, a tissue must not be able to pass for it.
 _LONGEST_IN_TISSUE_MS = {"T1": 3000.0, "T2": 400.0}
-_Time = Annotated[float, Field(ge=TIME_BOUNDS_MS[0], le=TIME_BOUNDS_MS[1])]
+# A shorter time for fluid was meant in seconds.
+_Time = Annotated[float, Field(ge=20, le=TIME_BOUNDS_MS[1])]
 
 
 class Relaxometry(Protocol):
@@ -110,7 +111,9 @@ class SliceSelective(Relaxometry):
         return list(zip(self.slice_profile, self.slice_weights or [1 / count] * count, strict=True))
 
     @model_validator(mode="after")
-    def _check_weights(self) -> Self:
+    def _check_layers(self) -> Self:
+        if not any(self.slice_profile):
+            raise ValueError("slice_profile: no layer has a flip")
         if self.slice_weights is not None and len(self.slice_weights) != len(self.slice_profile):
             raise ValueError("slice_weights: give one for each value of slice_profile")
         return self

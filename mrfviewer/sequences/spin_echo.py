@@ -25,6 +25,8 @@ class SpinEcho(Decay, SliceSelective):
     layers_needed: ClassVar = 12
 
     sequence: str = "spin_echo"
+    # The nominal angle, which B1 and the slice profile scale.
+    refocus_deg: float = Field(180.0, ge=30, le=270)
     # Stimulated echoes decay with T1. Unless it is given, 1/T1 exceeds water's by this share of what 1/T2 does.
     r1_over_r2: float = Field(0.1, ge=0, le=1)
     # Scanners often give the first echo a pulse and crushers of its own.
@@ -54,14 +56,15 @@ class SpinEcho(Decay, SliceSelective):
     def _echoes(self, values: Tissues, progress: Progress) -> np.ndarray:
         times_ms = np.array(self.echo_times_ms)
         b1 = self.b1_of(values)
-        if (b1 == 1).all() or (numbers := echo_numbers(times_ms)) is None:
+        is_ideal = self.refocus_deg == 180 and (b1 == 1).all()
+        if is_ideal or (numbers := echo_numbers(times_ms)) is None:
             return super().tissue_signals(values, progress)
         from mrfviewer.sequences.simulators.cpmg import echoes
 
         t2_ms = values["T2"]
         t1_ms = values.get("T1", 1 / np.minimum(_WATER_RATE + self.r1_over_r2 * (1 / t2_ms - _WATER_RATE), 1 / t2_ms))
         spacing_ms = echo_spacing_ms(times_ms)
-        train = echoes(t2_ms, t1_ms, 180 * b1, spacing_ms, numbers[-1])[:, numbers[0] - 1 :]
+        train = echoes(t2_ms, t1_ms, self.refocus_deg * b1, spacing_ms, numbers[-1])[:, numbers[0] - 1 :]
         # A first echo that comes late, or early, has decayed for that much longer.
         start = np.sin(np.pi / 2 * b1) * np.exp((numbers[0] * spacing_ms - times_ms[0]) / t2_ms)
         return train * start[:, None].astype(np.float32)

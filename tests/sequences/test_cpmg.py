@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from mrfviewer import simulate
+from mrfviewer.sequences.catalogue import make_protocol
 from mrfviewer.sequences.simulators.cpmg import echoes, slice_echoes, slice_profile
 
 
@@ -37,3 +39,9 @@ def test_ideal_pulses_give_an_exponential():
     t2_ms = np.array([10, 80, 2000])
     expected = np.exp(-np.outer(1 / t2_ms, 12 * np.arange(1, 9)))
     np.testing.assert_allclose(slice_echoes(t2_ms, 1500, 180 * slice_profile(0), 12, 8), expected, atol=1e-5)
+
+
+def test_a_protocol_plays_its_refocusing_angle_after_a_whole_excitation():
+    protocol = make_protocol({"sequence": "spin_echo", "echo_times_ms": 12 * np.arange(1, 11), "refocus_deg": 130})
+    signals = simulate(protocol, {"T2": 70, "T1": 900, "B1": 0.9})
+    np.testing.assert_allclose(signals[0], isochromats(70, 900, 81, 117, 12, 10), atol=1e-5)
