@@ -14,7 +14,11 @@ from mrfviewer.mapping.pulses.starts import matched_efficiency, own_b1
 from mrfviewer.mapping.pulses.unknowns import Unknowns
 from mrfviewer.sequences.protocol import Tissues
 
+# A few echoes tell the settings apart only weakly, and take many rounds, which cost little.
 _MOST_ROUNDS = 14
+_MOST_ROUNDS_OF_FEW_SAMPLES = 48
+_FEW_SAMPLES = 64
+_ROUNDS_WITHOUT_RIPPLES = 7
 # No round moves a setting by more than this many of its prior's SDs.
 _LONGEST_STEP = 1.5
 _RIDGE = 1.0
@@ -22,6 +26,7 @@ _RIDGE = 1.0
 _NEAR = 0.3
 # About the log likelihood that other settings gain by chance, and lose by being many.
 _LEAST_GAIN = 4.0
+_LEAST_FREEDOM = 3
 _SURELY_IDEAL = 0.9
 # A field whose SD is below this is taken as flat, which spares the model a dimension.
 _FLAT = 0.015
@@ -67,8 +72,9 @@ def find_pulses(
     chance_of_ideal = 1.0
     stride = _Stride(unknowns)
     with_ripples = not unknowns.of_profile.any()
-    for done in range(_MOST_ROUNDS):
-        progress("Measuring the pulses", done / _MOST_ROUNDS)
+    rounds = _MOST_ROUNDS_OF_FEW_SAMPLES if problem.protocol.sample_count <= _FEW_SAMPLES else _MOST_ROUNDS
+    for done in range(rounds):
+        progress("Measuring the pulses", done / rounds)
         if unknowns.include_b1:
             tissues = tissues | {"B1": unknowns.clipped(current)[:, 0]}
         evidence = problem.evidence(tissues, unknowns.clipped(state[:size]), noise)
@@ -81,8 +87,9 @@ def find_pulses(
         # From far away, a straight line can seem to lead back to the ideal.
         is_near = np.abs((current - unknowns.ideal) / unknowns.column("sd")).mean(axis=0).max() < _NEAR
         chance_of_ideal = verdict.chance_of_ideal if is_near else min(chance_of_ideal, verdict.chance_of_ideal)
-        # At a peak, a voxel's own B1 has no slope to show itself by.
-        scatter = pool.scatter(goal) if done or not problem.protocol.b1_starts else 0
+        # A voxel's own B1 shows by its slope, which it lacks at a peak, and against a residual, which few echoes lack.
+        shows_own_b1 = (done or not problem.protocol.b1_starts) and evidence.freedom >= _LEAST_FREEDOM
+        scatter = pool.scatter(goal) if shows_own_b1 else 0
         if not done:
             ideal_misfits = evidence.misfits
             first_chance = chance_of_ideal
@@ -108,7 +115,7 @@ def find_pulses(
         state = goal if share == 1 else state + share * (goal - state)
         if stride.has_arrived and with_ripples:
             break
-        with_ripples |= stride.has_arrived or done >= _MOST_ROUNDS // 2
+        with_ripples |= stride.has_arrived or done >= _ROUNDS_WITHOUT_RIPPLES
 
     found = partial(FoundPulses, unknowns, tissues=tissues, following=evidence.following)
     # Straight lines can promise more than the simulator keeps, so the gain over the ideal is checked.
