@@ -54,9 +54,10 @@ def calibrate(case: Case, settings: ProtocolInForce, progress: Progress) -> Post
     sample = signals.sample[np.array([each == timings[middle_slice] for each in timings])[slices]]
     user_maps = case.given
     pulses = None
+    rough = None
     if protocol and source.adjustable:
         protocol = _ranging_over(protocol, signals.given)
-        signals, pulses = _with_pulses(case, protocol.for_slice(middle_slice), signals, sample, progress)
+        signals, rough, pulses = _with_pulses(case, protocol.for_slice(middle_slice), signals, sample, progress)
         if pulses:
             case, protocol, signals = _under(pulses.found, case, protocol, signals)
         timings = [protocol.for_slice(index) for index in range(len(timings))]
@@ -64,6 +65,10 @@ def calibrate(case: Case, settings: ProtocolInForce, progress: Progress) -> Post
     sources = {each: source.for_protocol(each, progress) if each else source for each in dict.fromkeys(timings)}
     if case.remedies.simulations:
         signals, central = _with_focused_model(case, sources[middle], signals, sample, progress)
+    elif rough and (not pulses or pulses.found.are_ideal) and snr_step(signals.measurements.snr) == SNR_STEPS[0]:
+        # The model that the search began with is the right one, and the noise has been measured against it.
+        central = rough
+        snr = SNR_STEPS[0]
     else:
         signals, central, snr = _with_sized_model(case, sources[middle], signals, sample, progress)
     models = {
@@ -92,17 +97,17 @@ def calibrate(case: Case, settings: ProtocolInForce, progress: Progress) -> Post
 
 def _with_pulses(
     case: Case, protocol: Protocol, signals: Signals, sample: np.ndarray, progress: Progress
-) -> tuple[Signals, MeasuredPulses | None]:
-    """The coarsest model of ideal pulses tells where to start."""
+) -> tuple[Signals, Model | None, MeasuredPulses | None]:
+    """Also the coarsest model of ideal pulses, which tells where to start."""
     if not Unknowns(protocol):
-        return signals, None
+        return signals, None, None
     if case.remedies.simulations:
         model = _first_third(case, protocol, signals, progress)[1]
     else:
         model = model_for(case, protocol, signals.magnitude, SNR_STEPS[0], progress)
     roughly, model = signals.calibrated(sample, model)
     pulses = MeasuredPulses.of(roughly, sample, model, protocol, progress)
-    return roughly, pulses
+    return roughly, model, pulses
 
 
 def _under(found: FoundPulses, case: Case, protocol: Protocol, signals: Signals) -> tuple[Case, Protocol, Signals]:
