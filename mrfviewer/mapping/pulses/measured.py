@@ -1,6 +1,7 @@
 """A scan's pulses as its own voxels show them, and what that changes in its fit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -55,16 +56,16 @@ class MeasuredPulses:
         return cls(found, {name: width**2 * each for name, width, each in zip(names, widths, variances, strict=True)})
 
     def error(self, model: Model) -> ErrorTable | None:
-        if max(self._typical_errors().values(), default=0) < _NEGLIGIBLE:
+        if max(self._typical_errors.values(), default=0) < _NEGLIGIBLE:
             return None
-        tissues = {model.names.index(name): self.found.tissues[name] for name in self._typical_errors()}
+        tissues = {model.names.index(name): self.found.tissues[name] for name in self._typical_errors}
         variances = {model.names.index(name): each for name, each in self.variances.items() if name in model.names}
         return ErrorTable.of(model, tissues, variances, _NEIGHBOURS)
 
     @property
     def measured_settings(self) -> set[str]:
         """Ideal pulses stay an assumption while the scan leaves a doubt about them."""
-        if self.found.are_ideal and max(self._typical_errors().values(), default=0) >= _WORTH_TELLING:
+        if self.found.are_ideal and max(self._typical_errors.values(), default=0) >= _WORTH_TELLING:
             return set()
         return {*self.found.settings, *self.found.unknowns.column("name").tolist()}
 
@@ -73,13 +74,14 @@ class MeasuredPulses:
         sentences = []
         if measured := self._in_words():
             sentences.append(f"The scan's signals fit best with {'; '.join(measured)}.")
-        errors = [f"{sd:.0%} in {name}" for name, sd in self._typical_errors().items() if sd >= _WORTH_TELLING]
+        errors = [f"{sd:.0%} in {name}" for name, sd in self._typical_errors.items() if sd >= _WORTH_TELLING]
         if errors:
             sentences.append(
                 f"Doubt about the pulses leaves a typical SD of {' and '.join(errors)}, which is in the intervals."
             )
         return (Note(" ".join(sentences)),) if sentences else ()
 
+    @cached_property
     def _typical_errors(self) -> dict[str, float]:
         return {
             name: float(np.sqrt(np.median(each)))

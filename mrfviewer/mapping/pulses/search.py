@@ -81,9 +81,10 @@ def find_pulses(
         noise = evidence.noise
         witnesses = problem.protocol.shows_pulses(tissues)
         pool = Pool.of(unknowns, evidence, current, problem.relaxations(tissues), shapes, witnesses)
-        verdict = pool.with_scatter(scatter).verdict()
+        scattered = pool.with_scatter(scatter)
+        verdict = scattered.verdict()
         # Ripples can mimic a change of B1 for a long way, and would lead the first steps astray.
-        goal = (verdict if with_ripples else pool.with_scatter(scatter).verdict(with_ripples)).chosen.mean
+        goal = (verdict if with_ripples else scattered.verdict(with_ripples)).chosen.mean
         # From far away, a straight line can seem to lead back to the ideal.
         is_near = np.abs((current - unknowns.ideal) / unknowns.column("sd")).mean(axis=0).max() < _NEAR
         chance_of_ideal = verdict.chance_of_ideal if is_near else min(chance_of_ideal, verdict.chance_of_ideal)
